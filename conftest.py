@@ -1,0 +1,24 @@
+"""Settings shared by the tests and the docstring examples."""
+
+import jax
+import pytest
+
+jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+
+
+@pytest.fixture
+def float32():
+    """JAX as most users run it: with 64-bit mode off."""
+    with jax.enable_x64(False):
+        yield
+
+
+@pytest.fixture
+def accelerator_route(monkeypatch):
+    """Run on the CPU the algorithms that a GPU or TPU would get."""
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, cpu, default: default(*args))
+    jax.clear_caches()
+    yield
+    jax.clear_caches()

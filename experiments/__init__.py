@@ -1,0 +1,1 @@
+"""Command-line studies built on the public API of jaxreg."""

@@ -1,0 +1,1 @@
+"""Result types, the public boundary and numerical helpers that every estimator shares."""

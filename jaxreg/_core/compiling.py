@@ -1,0 +1,34 @@
+"""How numerical code is compiled: at full precision, by the route that suits the platform."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def precise(function: Callable[P, T]) -> Callable[P, T]:
+    """Ask for full-precision products, which accelerators do not give by default."""
+
+    @functools.wraps(function)
+    def at_full_precision(*args: P.args, **kwargs: P.kwargs) -> T:
+        with jax.default_matmul_precision("highest"):
+            return function(*args, **kwargs)
+
+    return at_full_precision
+
+
+def core(function: Callable[P, T]) -> Callable[P, T]:
+    """Compile at full precision. Keyword-only arguments are static and the rest are traced."""
+    parameters = inspect.signature(function).parameters.values()
+    static = [p.name for p in parameters if p.kind is inspect.Parameter.KEYWORD_ONLY]
+    return jax.jit(precise(function), static_argnames=static)
+
+
+def by_platform(*args: Any, cpu: Callable[..., T], accelerator: Callable[..., T]) -> T:
+    """Call one of two equivalent routes, chosen when the program is lowered."""
+    return jax.lax.platform_dependent(*args, cpu=cpu, default=accelerator)

@@ -1,0 +1,106 @@
+"""Derivative rules that the estimators share."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxreg._core.compiling import precise
+
+T = TypeVar("T")
+
+
+def implicit(
+    condition: Callable[[Array, Any], Array],
+    invert: Callable[[Array, Any], Callable[[Array], Array]],
+    solution: Array,
+    parameters: Any,
+) -> Array:
+    """Give a solution the derivatives, of any order, that its optimality condition implies.
+
+    Neither function may close over a traced value. Neither runs unless the result is
+    differentiated.
+
+    Args:
+        condition: `condition(solution, parameters)` is zero, and its Jacobian in the solution is
+            symmetric.
+        invert: `invert(solution, parameters)` returns a function that applies the inverse of that
+            Jacobian. It is never differentiated or transposed, so it may loop.
+        solution: The answer, found under `stop_gradient`.
+        parameters: A pytree of the arrays that the condition depends on.
+    """
+    return _solution(condition, invert, lax.stop_gradient(solution), parameters)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _solution(condition: Any, invert: Any, solution: Array, parameters: Any) -> Array:
+    return solution
+
+
+@_solution.defjvp
+@precise
+def _solution_jvp(condition: Any, invert: Any, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    # Going through the rule again is what makes second derivatives right.
+    solution, parameters = _solution(condition, invert, *primals), primals[1]
+    push = jax.jvp(lambda moved: condition(solution, moved), (parameters,), (tangents[1],))[1]
+    inverse = invert(*lax.stop_gradient((solution, parameters)))
+
+    def jacobian(step: Array) -> Array:
+        return jax.jvp(lambda moved: condition(moved, parameters), (solution,), (step,))[1]
+
+    step = lax.custom_linear_solve(jacobian, push, lambda _, rhs: inverse(rhs), symmetric=True)
+    return solution, -step
+
+
+def nan_where(failed: Array, values: T, inputs: Any) -> T:
+    """Make float leaves NaN where a fit failed, and their derivatives in all `inputs` too.
+
+    `failed` lines up with the leading axes of each leaf. A plain `where` would give gradients of
+    zero, which look like an answer.
+    """
+    floats = [leaf for leaf in jax.tree.leaves(inputs) if jnp.issubdtype(leaf.dtype, jnp.floating)]
+
+    def spoil(leaf: Array) -> Array:
+        if not jnp.issubdtype(leaf.dtype, jnp.floating):
+            return leaf
+        return _spoil(jnp.expand_dims(failed, range(failed.ndim, leaf.ndim)), leaf, floats)
+
+    return jax.tree.map(spoil, values)
+
+
+@jax.custom_jvp
+def _spoil(failed: Array, value: Array, inputs: list[Array]) -> Array:
+    return jnp.where(failed, jnp.nan, value)
+
+
+@_spoil.defjvp
+def _spoil_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    failed, value, _ = primals
+    _, moved, moved_inputs = tangents
+    link = sum((tangent.sum().astype(value.dtype) for tangent in moved_inputs), start=0.0)
+    # The slope is itself spoiled, so that higher derivatives are NaN as well.
+    slope = _spoil(failed, jnp.zeros(failed.shape, value.dtype), primals[2])
+    return _spoil(*primals), moved + slope * link
+
+
+def finite_or_zero(x: Array) -> Array:
+    """Blank NaN and inf, on which LAPACK can loop for ever. The status still reports them."""
+    return jnp.where(jnp.isfinite(x), x, 0)
+
+
+def not_differentiable(reason: str, tree: T) -> T:
+    """Pass arrays through, and raise `NotImplementedError` if they are differentiated."""
+    return _undifferentiated(reason, tree)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _undifferentiated(reason: str, tree: Any) -> Any:
+    return tree
+
+
+@_undifferentiated.defjvp
+def _refuse(reason: str, primals: Any, tangents: Any) -> Any:
+    raise NotImplementedError(reason)

@@ -1,0 +1,136 @@
+"""Result containers and the status that every fit carries."""
+
+import dataclasses
+import enum
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+T = TypeVar("T")
+
+
+class Status(enum.IntEnum):
+    """How a fit ended. `INVALID_INPUT` and `NO_SOLUTION` are failures, whose values are NaN."""
+
+    OK = 0
+    NOT_CONVERGED = 1
+    INVALID_INPUT = 2
+    RANK_DEFICIENT = 3
+    NO_SOLUTION = 4
+    EMPTY_COMPONENT = 5
+
+
+MOST_SEVERE_FIRST = (
+    Status.INVALID_INPUT,
+    Status.NO_SOLUTION,
+    Status.NOT_CONVERGED,
+    Status.RANK_DEFICIENT,
+    Status.EMPTY_COMPONENT,
+)
+
+
+def static() -> Any:
+    """Declare a result field as part of the pytree's structure instead of a leaf."""
+    return dataclasses.field(metadata={"static": True})
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(static,))
+def result(cls: type[T]) -> type[T]:
+    """Make a class a frozen, keyword-only dataclass and a pytree that prints readably."""
+    if "__repr__" not in vars(cls):
+        cls.__repr__ = _describe_fields  # type: ignore[method-assign]
+    cls = dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+    return jax.tree_util.register_dataclass(cls)
+
+
+def is_concrete(tree: Any) -> bool:
+    """Whether no leaf is being traced by `jit`, `vmap` or `grad`."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def _is_readable(value: Any) -> bool:
+    return isinstance(value, Array | np.ndarray) and is_concrete(value)
+
+
+def _describe_value(value: Any) -> str:
+    if not _is_readable(value):
+        return repr(value)
+    if value.ndim > 1 or value.size > 12:
+        return f"{value.dtype}{list(value.shape)}"
+    return np.array2string(np.asarray(value), precision=4, separator=", ", max_line_width=200)
+
+
+def _describe_fields(self: Any) -> str:
+    names = [field.name for field in dataclasses.fields(self) if not field.name.startswith("_")]
+    lines = "".join(f"{name}={_describe_value(getattr(self, name))},\n" for name in names)
+    indented = "".join(f"    {line}" for line in lines.splitlines(keepends=True))
+    return f"{type(self).__name__}(\n{indented})"
+
+
+@result
+class Info:
+    """Diagnostics of a fit.
+
+    Attributes:
+        status: A `Status` code, as int32.
+        n_iter: Iterations used; what counts as one depends on the solver.
+        error: The unit-free optimality error, recomputed from the answer.
+    """
+
+    status: Array
+    n_iter: Array
+    error: Array
+
+    @property
+    def ok(self) -> Array:
+        """Whether the status is `Status.OK`."""
+        return self.status == Status.OK.value
+
+    def __repr__(self) -> str:
+        status = _describe_value(self.status)
+        if _is_readable(self.status) and self.status.dtype == np.int32:
+            counts = count_statuses(self.status)
+            status = ", ".join(
+                f"{count} {code.name}" if self.status.ndim else code.name
+                for code, count in counts.items()
+            )
+        n_iter, error = _describe_value(self.n_iter), _describe_value(self.error)
+        return f"Info(status={status}, n_iter={n_iter}, error={error})"
+
+
+def count_statuses(status: ArrayLike) -> dict[Status, int]:
+    """How often each status occurs in a concrete array, the most severe first."""
+    codes = np.asarray(status)
+    counts = {code: int((codes == code).sum()) for code in (*MOST_SEVERE_FIRST, Status.OK)}
+    return {code: count for code, count in counts.items() if count}
+
+
+def make_info(
+    *,
+    error: Array,
+    valid: ArrayLike,
+    n_iter: ArrayLike = 0,
+    converged: ArrayLike = True,
+    solvable: ArrayLike = True,
+    full_rank: ArrayLike = True,
+    nonempty: ArrayLike = True,
+) -> Info:
+    """Diagnostics, shaped like `error`, whose status is the most severe condition that is unmet."""
+    conditions = (valid, solvable, converged, full_rank, nonempty)
+    status = jnp.zeros(error.shape, jnp.int32)
+    for holds, code in reversed(list(zip(conditions, MOST_SEVERE_FIRST, strict=True))):
+        status = jnp.where(jnp.broadcast_to(holds, error.shape), status, code.value)
+    return Info(
+        status=status,
+        n_iter=jnp.broadcast_to(jnp.asarray(n_iter, jnp.int32), error.shape),
+        error=jnp.where(has_failed(status), jnp.nan, jax.lax.stop_gradient(error)),
+    )
+
+
+def has_failed(status: Array) -> Array:
+    """Whether a status means that there is no answer."""
+    return (status == Status.INVALID_INPUT.value) | (status == Status.NO_SOLUTION.value)

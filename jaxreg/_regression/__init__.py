@@ -1,0 +1,1 @@
+"""Linear regression, with and without penalties."""

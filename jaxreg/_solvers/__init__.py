@@ -1,0 +1,1 @@
+"""Algorithms: arrays in and out, no validation."""
