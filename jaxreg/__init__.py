@@ -9,6 +9,7 @@ from jaxreg._core.reporting import (
 )
 from jaxreg._core.results import Info, Status
 from jaxreg._regression.design import LinearFit
+from jaxreg._resample import bootstrap, cross_validate, replicate
 
 __all__ = [
     "ConvergenceWarning",
@@ -18,5 +19,8 @@ __all__ = [
     "RankWarning",
     "RoundingWarning",
     "Status",
+    "bootstrap",
     "check",
+    "cross_validate",
+    "replicate",
 ]

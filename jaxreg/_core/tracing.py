@@ -1,0 +1,86 @@
+"""Compile a user's function without trusting it to stay the same from call to call.
+
+`jax.jit` keys its cache on the function object, so it misses a fresh lambda and goes stale when a
+variable that the function reads has changed. Here the function is traced on every call, the arrays
+that it closes over become arguments, and the cache is keyed on the traced operations.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxprs_in_params
+
+from jaxreg._core.results import is_concrete
+
+T = TypeVar("T")
+
+
+def run_compiled(function: Callable[[], T], sharding: jax.sharding.Sharding | None = None) -> T:
+    """Return `function()` from one compiled program, its inputs first placed by `sharding`."""
+    traced, shapes = jax.make_jaxpr(lambda: function(), return_shape=True)()
+    inputs = traced.consts if sharding is None else jax.device_put(traced.consts, sharding)
+    if is_concrete(inputs):
+        outputs = _compiled(_Program(_fingerprint(traced.jaxpr), traced.jaxpr))(inputs)
+    else:  # The fingerprint leaves out derivative rules, which traced inputs may need.
+        outputs = jax.core.eval_jaxpr(traced.jaxpr, inputs)
+    return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+
+
+def largest_array_bytes(function: Callable[..., Any], *args: Any) -> int:
+    """The size of the largest array that `function(*args)` creates."""
+    traced = jax.make_jaxpr(lambda *args: function(*args))(*args)
+    arrays = (var.aval for step in _all_steps(traced.jaxpr) for var in step.outvars)
+    sizes = (a.size * a.dtype.itemsize for a in arrays if isinstance(a, jax.core.ShapedArray))
+    return max(sizes, default=0)
+
+
+def _all_steps(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    for step in jaxpr.eqns:
+        yield step
+        for inner in jaxprs_in_params(step.params):
+            yield from _all_steps(inner)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Program:
+    fingerprint: Hashable
+    jaxpr: Jaxpr = dataclasses.field(compare=False)
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(program: _Program) -> Callable[..., Any]:
+    return jax.jit(lambda inputs: jax.core.eval_jaxpr(program.jaxpr, inputs))
+
+
+def _fingerprint(value: Any) -> Hashable:
+    """Equal only for programs that compute the same values. What it cannot read differs."""
+    if isinstance(value, ClosedJaxpr | Jaxpr):
+        # A nested program that holds its own arrays is equal to itself alone.
+        holds_arrays = bool(getattr(value, "consts", ()))
+        return value if holds_arrays else _operations(getattr(value, "jaxpr", value))
+    return tuple(map(_fingerprint, value)) if isinstance(value, tuple | list) else value
+
+
+def _operations(jaxpr: Jaxpr) -> Hashable:
+    numbers: dict[Any, int] = {}
+
+    def name(var: Any) -> Hashable:
+        if isinstance(var, Literal):
+            return var.aval, np.asarray(var.val).tobytes()
+        return var.aval, numbers.setdefault(var, len(numbers))
+
+    def settings(step: JaxprEqn) -> Hashable:
+        if step.primitive.name in ("custom_jvp_call", "custom_vjp_call"):
+            return _fingerprint(step.params["call_jaxpr"])
+        return tuple((key, _fingerprint(setting)) for key, setting in step.params.items())
+
+    inputs = tuple(map(name, [*jaxpr.constvars, *jaxpr.invars]))
+    steps = tuple(
+        (step.primitive, settings(step), tuple(map(name, [*step.invars, *step.outvars])))
+        for step in jaxpr.eqns
+    )
+    return inputs, steps, tuple(map(name, jaxpr.outvars))
