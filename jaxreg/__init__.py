@@ -8,6 +8,7 @@ from jaxreg._core.reporting import (
     check,
 )
 from jaxreg._core.results import Info, Status
+from jaxreg._covariance.precision import PrecisionFit, glasso, quic
 from jaxreg._regression.design import LinearFit
 from jaxreg._resample import bootstrap, cross_validate, replicate
 
@@ -16,11 +17,14 @@ __all__ = [
     "EmptyComponentWarning",
     "Info",
     "LinearFit",
+    "PrecisionFit",
     "RankWarning",
     "RoundingWarning",
     "Status",
     "bootstrap",
     "check",
     "cross_validate",
+    "glasso",
+    "quic",
     "replicate",
 ]
