@@ -5,14 +5,13 @@ variable that the function reads has changed. Here the function is traced on eve
 that it closes over become arguments, and the cache is keyed on the traced operations.
 """
 
-import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxpr_as_fun, jaxprs_in_params
 
 from jaxreg._core.results import is_concrete
 
@@ -23,10 +22,16 @@ def run_compiled(function: Callable[[], T], sharding: jax.sharding.Sharding | No
     """Return `function()` from one compiled program, its inputs first placed by `sharding`."""
     traced, shapes = jax.make_jaxpr(lambda: function(), return_shape=True)()
     inputs = traced.consts if sharding is None else jax.device_put(traced.consts, sharding)
+    evaluate = functools.partial(jax.core.eval_jaxpr, traced.jaxpr)
     if is_concrete(inputs):
-        outputs = _compiled(_Program(_fingerprint(traced.jaxpr), traced.jaxpr))(inputs)
-    else:  # The fingerprint leaves out derivative rules, which traced inputs may need.
-        outputs = jax.core.eval_jaxpr(traced.jaxpr, inputs)
+        slot = _slot_for(_operations(traced.jaxpr))
+        if not slot:
+            # Tracing once more leaves a program that holds none of this call's arrays. Kept alive,
+            # they would waste memory, and JAX would reuse its copy of one that has since changed.
+            slot.append(jax.jit(jaxpr_as_fun(jax.make_jaxpr(evaluate)(inputs))))
+        outputs = slot[0](*inputs)
+    else:  # The cache ignores derivative rules, which traced inputs may need.
+        outputs = evaluate(inputs)
     return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
 
@@ -45,15 +50,10 @@ def _all_steps(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
             yield from _all_steps(inner)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Program:
-    fingerprint: Hashable
-    jaxpr: Jaxpr = dataclasses.field(compare=False)
-
-
 @functools.lru_cache(maxsize=64)
-def _compiled(program: _Program) -> Callable[..., Any]:
-    return jax.jit(lambda inputs: jax.core.eval_jaxpr(program.jaxpr, inputs))
+def _slot_for(operations: Hashable) -> list[Callable[..., Any]]:
+    """Where the compiled form of these operations is kept; empty on first use."""
+    return []
 
 
 def _fingerprint(value: Any) -> Hashable:
