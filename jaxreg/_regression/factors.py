@@ -1,0 +1,149 @@
+"""The singular value decomposition of a weighted design, and the rank that it reveals."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxreg._core.compiling import by_platform, precise
+from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square, safe_sqrt
+from jaxreg._core.results import result
+from jaxreg._regression.design import Design
+
+T = TypeVar("T")
+
+UNRESOLVED_ADVICE = "rounding hides part of the design; centre and rescale the columns of X"
+
+
+@result
+class Factors:
+    """√W X = U diag(d) Vᵀ with min(n, p) columns. Nothing here carries a derivative.
+
+    Attributes:
+        U: Left singular vectors; zero where d is.
+        d: Singular values in falling order; exactly zero beyond the numerical rank.
+        V: Right singular vectors. Unless X is wide they are a complete basis.
+        spread: Each column's weighted root mean square.
+        accuracy: How far the columns of U and V may be from orthonormal.
+        max_rank: The number of rows that count, less one for an intercept.
+    """
+
+    U: Array
+    d: Array
+    V: Array
+    spread: Array
+    accuracy: Array
+    max_rank: Array
+
+    @property
+    def kept(self) -> Array:
+        """Which directions lie within the numerical rank."""
+        return self.d > 0
+
+    @property
+    def rank(self) -> Array:
+        """The numerical rank, as int32."""
+        return self.kept.sum(dtype=jnp.int32)
+
+
+def factorise(design: Design, intercept: bool) -> Factors:
+    """Decompose by the Gram matrix where that is accurate, and by a graded SVD elsewhere."""
+    design = lax.stop_gradient(design)
+    n, p = design.X.shape
+    spread = root_mean_square(design.X, design.share)
+    unit = nonzero_or_one(spread.max())
+    rows = jnp.sqrt(design.share)[:, None] * (design.X / unit)
+    max_rank = (design.weights > 0).sum(dtype=jnp.int32) - int(intercept)
+    possible = jnp.arange(min(n, p), dtype=jnp.int32) < jnp.minimum(
+        max_rank, (spread > 0).sum(dtype=jnp.int32)
+    )
+
+    U, d, V = _by_gram_matrix(rows, possible)
+    smallest = jnp.where(possible, d, jnp.inf).min()
+    squared_condition = jnp.maximum((d[0] / smallest) ** 2, 1)
+    gram_suffices = squared_condition < epsilon(d) ** (-1 / 3)
+    U, d, V = unless(gram_suffices, lambda: _by_graded_svd(rows, spread), (U, d, V))
+
+    # A direction is judged against the rounding in the columns that make it up, so that the rank
+    # does not depend on their units. A column's entries were rounded together with its offset.
+    offset = jnp.abs(design.x_mean / design.scale)
+    rounding = epsilon(d) * ((4 + n**0.5 + p**0.5) * (spread / unit) + 2 * (offset / unit))
+    noise = root_mean_square(jnp.where(spread > 0, rounding, 0)[:, None] * V, jnp.ones_like(spread))
+    kept = possible & (d > noise)
+    return Factors(
+        U=jnp.where(kept[None], U, 0),
+        d=jnp.where(kept, d, 0) * unit * jnp.sqrt(design.weights.sum()),
+        V=jnp.where((spread == 0)[:, None] & kept[None], 0, V),
+        spread=spread,
+        accuracy=epsilon(d) * (min(n, p) ** 0.5 + jnp.where(gram_suffices, squared_condition, 1)),
+        max_rank=max_rank,
+    )
+
+
+def unless(unneeded: Array, compute: Callable[[], T], otherwise: T) -> T:
+    """Like `lax.cond`, but under vmap `compute` is skipped when no lane needs it."""
+
+    def once(state: tuple[Array, T]) -> tuple[Array, T]:
+        return jnp.ones_like(state[0]), compute()
+
+    return lax.while_loop(lambda state: ~state[0], once, (unneeded, otherwise))[1]
+
+
+def _by_gram_matrix(rows: Array, possible: Array) -> tuple[Array, Array, Array]:
+    wide = rows.shape[0] < rows.shape[1]
+    tall = rows.T if wide else rows
+    values, vectors = jnp.linalg.eigh(tall.T @ tall)
+    d, short = safe_sqrt(values[::-1]), vectors[:, ::-1]
+    long = tall @ jnp.where(possible[None], short / nonzero_or_one(d)[None], 0)
+    return (short, d, long) if wide else (long, d, short)
+
+
+def _by_graded_svd(rows: Array, spread: Array) -> tuple[Array, Array, Array]:
+    """QR iteration on columns in falling order of size keeps small singular values accurate."""
+    order = jnp.argsort(-spread)
+    svd = functools.partial(lax.linalg.svd, full_matrices=False)
+    by_qr_iteration = functools.partial(svd, algorithm=lax.linalg.SvdAlgorithm.QR)
+    U, d, Vt = by_platform(rows[:, order], cpu=by_qr_iteration, accelerator=svd)
+    return U, d, jnp.zeros_like(Vt.T).at[order].set(Vt.T)
+
+
+def optimality_error(design: Design, spread: Array, coef: Array, lam: Array | float) -> Array:
+    """How far XᵀWr is from λβ in the worst column, relative to the terms that make them up."""
+    design, coef, lam = lax.stop_gradient((design, coef, lam))
+    size = nonzero_or_one(design.share @ jnp.abs(design.y) + spread @ jnp.abs(coef))
+    residual = (design.y - design.X @ coef) / size
+    spread = nonzero_or_one(spread)
+    pull = (design.share * residual) @ design.X / spread
+    push = lam / design.weights.sum() * (coef / size) / spread
+    return jnp.abs(pull - push).max()
+
+
+def following_row_space(basis: Array, X: Array, weights: Array, deficient: Array) -> Array:
+    """Let a fixed basis of a deficient design's row space turn with X, as minimum-norm fits do.
+
+    The columns of X·basis must be orthogonal under the weights, or zero.
+    """
+    scores = lax.stop_gradient(X @ basis)
+    weighted = lax.stop_gradient(weights)[:, None] * scores
+    mixture = weighted / nonzero_or_one((weighted * scores).sum(axis=0))[None] @ (basis.T @ basis)
+    return _as_mixture_of_rows(basis, X, jnp.where(deficient, mixture, 0))
+
+
+@jax.custom_jvp
+def _as_mixture_of_rows(basis: Array, X: Array, mixture: Array) -> Array:
+    """Xᵀ·mixture, whose value is already known more accurately."""
+    return basis
+
+
+@_as_mixture_of_rows.defjvp
+@precise
+def _as_mixture_of_rows_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    return _as_mixture_of_rows(*primals), tangents[1].T @ primals[2]
+
+
+def identity_outside(kept: Array, matrix: Array) -> Array:
+    """Replace the rows and columns that are not kept by those of the identity."""
+    return jnp.where(kept[:, None] & kept[None], matrix, jnp.eye(len(kept), dtype=matrix.dtype))
