@@ -134,3 +134,20 @@ def make_info(
 def has_failed(status: Array) -> Array:
     """Whether a status means that there is no answer."""
     return (status == Status.INVALID_INPUT.value) | (status == Status.NO_SOLUTION.value)
+
+
+def combine_infos(*infos: Info) -> Info:
+    """One summary of several fits or batches: the most severe status, the largest error."""
+    every = jax.tree.map(lambda *leaves: jnp.concatenate([x.ravel() for x in leaves]), *infos)
+    valid, solvable, converged, full_rank, nonempty = (
+        (every.status != code.value).all() for code in MOST_SEVERE_FIRST
+    )
+    return make_info(
+        error=every.error.max(),
+        n_iter=every.n_iter.max(),
+        valid=valid,
+        solvable=solvable,
+        converged=converged,
+        full_rank=full_rank,
+        nonempty=nonempty,
+    )

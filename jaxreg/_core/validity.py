@@ -51,6 +51,7 @@ _RULES: dict[str, _Rule] = {
         lambda x: _non_negative(x) & (x > 0).any(),
         "finite and non-negative, and not all zero",
     ),
+    "n_rounds": (lambda x: x >= 1, "at least 1"),
     "l1_ratio": (lambda x: (x >= 0) & (x <= 1), "between 0 and 1"),
     "min_ratio": (lambda x: (x > 0) & (x <= 1), "above 0 and at most 1"),
 }

@@ -13,10 +13,10 @@ from jaxreg._core.linalg import nonzero_or_one, root_mean_square
 from jaxreg._core.results import has_failed, make_info, result
 from jaxreg._core.validity import all_valid, valid_entries
 from jaxreg._regression.design import Design, LinearFit, Sample, make_design
+from jaxreg._solvers.homotopy import walk
 from jaxreg._solvers.lasso import differentiable, solve_constrained, solve_path, usable_penalties
 from jaxreg._solvers.lasso_newton import Solution
 from jaxreg._solvers.lasso_problem import LassoProblem, make_problem
-from jaxreg._solvers.homotopy import walk
 from jaxreg._solvers.path_rules import AtPenalties
 from jaxreg._solvers.quadratic import Rows, cheapest_form
 
@@ -73,7 +73,12 @@ def fit_constrained(sample: Sample, bound: Array, tol: Array, max_iter: Array) -
 
 @core
 def penalty_grid(
-    sample: Sample, l1_ratio: Array | None, min_ratio: Array | None, penalty_weights: Array | None, *, n_lams: int,
+    sample: Sample,
+    l1_ratio: Array | None,
+    min_ratio: Array | None,
+    penalty_weights: Array | None,
+    *,
+    n_lams: int,
 ) -> Array:
     """A geometric grid down from the smallest λ at which every penalised coefficient is zero."""
     design = make_design(sample)
@@ -98,7 +103,7 @@ def _descent_after_free_fit(problem: LassoProblem) -> Array:
     only_free = replace(problem, allowed=free)
     zero = jnp.zeros_like(problem.target[0])
     limit = jnp.asarray(len(free), jnp.int32)
-    fit = walk(lax.stop_gradient(only_free), zero, AtPenalties(lams=zero[None]), limit)
+    fit, _ = walk(lax.stop_gradient(only_free), zero, AtPenalties(lams=zero[None]), limit)
     return problem.descent(differentiable(problem, fit.coef[0], zero, zero), zero)
 
 

@@ -88,8 +88,11 @@ class Points:
 _Advance = Callable[[Any], tuple[Any, Stretch]]
 
 
-def walk(problem: LassoProblem, l2: Array, rule: Rule, max_knots: Array) -> Points:
-    """Follow the path in the L1 penalty, at a fixed L2 penalty, until `rule` is satisfied."""
+def walk(problem: LassoProblem, l2: Array, rule: Rule, max_knots: Array) -> tuple[Points, Array]:
+    """Follow the path in the L1 penalty, at a fixed L2 penalty, until `rule` is satisfied.
+
+    The flag is false if `max_knots` ran out first.
+    """
     quadratic, target = problem.quadratic, problem.target
     floor = noise_level(target) * problem.gradient_unit
     variables = Variables(
@@ -105,7 +108,7 @@ def walk(problem: LassoProblem, l2: Array, rule: Rule, max_knots: Array) -> Poin
     n_points, memory = rule.start()
 
     def visit(state: Any) -> Any:
-        position, memory, points, ids, _ = state
+        position, memory, points, ids, _, _ = state
         position, stretch = advance(position)
         memory, choice, satisfied = rule.visit(memory, stretch)
         lines = jax.tree.map(lambda x: x.at[choice.piece].get(mode="clip"), stretch.lines)
@@ -118,19 +121,20 @@ def walk(problem: LassoProblem, l2: Array, rule: Rule, max_knots: Array) -> Poin
         )
         if ids is not None:
             ids = jnp.where(choice.take[:, None], stretch.ids[None], ids)
-        return position, memory, points, ids, ~satisfied & ~stretch.stalled & (stretch.end > 0)
+        complete = satisfied | (stretch.end == 0)
+        return position, memory, points, ids, complete, ~complete & ~stretch.stalled
 
     is_wide = isinstance(quadratic, Rows)
     width = quadratic.max_active + (_block_sizes(quadratic)[1] if is_wide else 0)
     blank = jnp.zeros((n_points, width), target.dtype)
     points = Points(coef=blank, lam=blank[:, 0], n_knots=jnp.zeros(n_points, jnp.int32))
     ids = jnp.zeros(blank.shape, jnp.int32) if is_wide else None
-    state = position, memory, points, ids, jnp.asarray(True)
-    _, _, points, ids, _ = lax.while_loop(lambda state: state[-1], visit, state)
+    state = position, memory, points, ids, jnp.asarray(False), jnp.asarray(True)
+    _, _, points, ids, complete, _ = lax.while_loop(lambda state: state[-1], visit, state)
     if ids is None:
-        return points
+        return points, complete
     spread = jax.vmap(lambda coef, ids: jnp.zeros_like(target).at[ids].add(coef))
-    return replace(points, coef=spread(points.coef, ids))
+    return replace(points, coef=spread(points.coef, ids)), complete
 
 
 def _block_sizes(quadratic: Gram | Rows) -> tuple[int, int]:
@@ -199,7 +203,9 @@ def _over_working_sets(
         line, occupied = active.line, active.line.sign != 0
         inside = jnp.zeros(p, bool).at[jnp.where(occupied, active.ids, p)].set(True, mode="drop")
         pushed = (jnp.stack([line.base, line.slope]) @ active.columns * root) @ rows.matrix
-        outside = replace(line, base=target - pushed[0], slope=-pushed[1], sign=jnp.zeros_like(shift))
+        outside = replace(
+            line, base=target - pushed[0], slope=-pushed[1], sign=jnp.zeros_like(shift)
+        )
         new = _likeliest_newcomers(outside, variables, inside, n_candidates)
 
         ids = jnp.concatenate([active.ids, new])
@@ -218,7 +224,9 @@ def _over_working_sets(
 
         stretch = _stretch(block.lines, jnp.asarray(n_steps, jnp.int32), ids, working.weights)
         descent = target[None] - (stretch.coef_at_knots() @ columns * root) @ rows.matrix
-        slack = jnp.where(variables.weights[None] > 0, stretch.bottom[:, None] * variables.weights[None], 0)
+        slack = jnp.where(
+            variables.weights[None] > 0, stretch.bottom[:, None] * variables.weights[None], 0
+        )
         floor = jnp.where(inside.at[new].set(True), jnp.inf, variables.enter_floor)
         missed = (jnp.abs(descent) > slack + floor[None]).any(axis=1)
         count = jnp.where(missed[1:].any(), 1 + lax.argmax(missed[1:], 0, jnp.int32), n_steps)

@@ -38,7 +38,9 @@ def solve_constrained(
     """Solve subject to Σ vⱼ|βⱼ| ≤ bound, and return the equivalent penalty too."""
     fixed, fixed_bound = lax.stop_gradient((problem, bound))
     no_ridge = jnp.zeros_like(bound)
-    point = walk(fixed, no_ridge, AtBound(bound=fixed_bound, l1_weights=fixed.l1_weights), max_iter)
+    point, _ = walk(
+        fixed, no_ridge, AtBound(bound=fixed_bound, l1_weights=fixed.l1_weights), max_iter
+    )
     coef, lam = point.coef[0], point.lam[0]
     gap = (jnp.abs(coef) @ fixed.l1_weights - fixed_bound) / nonzero_or_one(fixed_bound)
     error = jnp.maximum(fixed.error(coef, lam, no_ridge), jnp.where(lam > 0, jnp.abs(gap), gap))
@@ -99,7 +101,7 @@ def _solve(
         )
         return _finish(problem, l1, l2, unsolved, tol, max_iter)
     l2 = jnp.zeros_like(l1)
-    points = walk(problem, l2[0], AtPenalties(lams=l1), max_iter)
+    points, _ = walk(problem, l2[0], AtPenalties(lams=l1), max_iter)
     error = jax.vmap(problem.error)(points.coef, l1, l2)
     path = Solution(coef=points.coef, error=error, n_iter=points.n_knots)
     return _finish(problem, l1, l2, path, tol, max_iter)

@@ -1,0 +1,179 @@
+"""Kernels for `gas_pca`: estimates of (n·Cov(vⱼ))⁻¹ for each principal direction vⱼ.
+
+A kernel is a value, so one bootstrap serves them all and ρ can be vmapped:
+
+    >>> import jax, jaxreg, numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(30, 4)) * [5, 1, 1, 1]
+    >>> boot = jaxreg.kernels.bootstrap(jax.random.key(0), X, 1, n_replicates=200)
+    >>> print(jaxreg.gas_pca(X, 1, kernel=jaxreg.kernels.diagonal(boot)).loadings.T.round(1))
+    [[1. 0. 0. 0.]]
+"""
+
+from collections.abc import Sequence
+
+import jax
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg._components.bootstrap_kernels import invert, invert_diagonal, invert_sparsely
+from jaxreg._components.decomposition import INVALID_DATA, decompose
+from jaxreg._components.kernel import Kernel, factor_kernel
+from jaxreg._components.loading_bootstrap import (
+    LoadingCov,
+    bootstrap_loadings,
+    require_dense_fits,
+    score_width,
+)
+from jaxreg._components.sparse_pca import NO_NOISE_LEFT, require_noise_left
+from jaxreg._core.boundary import as_parameter, as_static_count, require_option
+from jaxreg._core.compiling import core
+from jaxreg._core.reporting import report
+from jaxreg._core.results import Status
+from jaxreg._covariance.moments import Data, Moments, as_data, data_arrays, data_shape
+from jaxreg._covariance.precision import precision_settings
+
+__all__ = ["bootstrap", "diagonal", "factor", "glasso", "inverse", "pinv", "quic"]
+
+_PINV_RTOL = 1.5e-8
+_INVERSION_ADVICE = {
+    Status.NO_SOLUTION: "the loading covariance is singular, as it always is when n ≤ p or "
+    "n_replicates ≤ p; use kernels.factor, or kernels.pinv or kernels.glasso",
+    Status.NOT_CONVERGED: "rounding hides the smallest eigenvalues of the loading covariance; "
+    "standardise the data or use kernels.factor",
+}
+
+
+def factor(data: ArrayLike | Moments, n_components: int) -> Kernel:
+    """The default kernel, in closed form: exact among the leading directions, diagonal beyond.
+
+    Args:
+        data: Observations in rows, shape (n, p), or their `Moments`.
+        n_components: k, below the rank of the centred data (static).
+
+    Returns:
+        A `Kernel` held in O(pk²) numbers.
+    """
+    data = as_data(data)
+    require_noise_left(data, n_components)
+    advice = {Status.INVALID_INPUT: INVALID_DATA, Status.NO_SOLUTION: NO_NOISE_LEFT}
+    return report(_factor(data, k=int(n_components)), "kernels.factor", advice, **data_arrays(data))
+
+
+def bootstrap(
+    key: Array,
+    data: ArrayLike | Moments,
+    n_components: int,
+    *,
+    n_replicates: int = 2000,
+    resample: str = "parametric",
+    batch_size: int | None = None,
+    devices: Sequence[jax.Device] | None = None,
+) -> LoadingCov:
+    """The covariance of each principal direction over replicates, aligned in sign with it.
+
+    Args:
+        key: A random key.
+        data: Observations in rows, shape (n, p), or their `Moments`.
+        n_components: k (static).
+        n_replicates: How many replicates (static).
+        resample: "parametric" draws from N(0, S); "rows" redraws the rows, so needs them (static).
+        batch_size: How many replicates run at once; see `jaxreg.replicate`.
+        devices: Devices to share the replicates among.
+
+    Returns:
+        A `LoadingCov`, from which the other kernels are built.
+    """
+    data = as_data(data)
+    require_option("resample", resample, ("parametric", "rows"))
+    if resample == "rows" and isinstance(data, Moments):
+        raise ValueError('resample="rows" needs the rows themselves, not their Moments')
+    most = min(score_width(data), data_shape(data)[0] - 1)
+    boot = bootstrap_loadings(
+        key,
+        data,
+        k=as_static_count("n_components", n_components, most=most),
+        n_replicates=as_static_count("n_replicates", n_replicates, least=2),
+        resample=resample,
+        batch_size=batch_size,
+        devices=None if devices is None else tuple(devices),
+    )
+    advice = {
+        Status.INVALID_INPUT: INVALID_DATA,
+        Status.NO_SOLUTION: "n_components is above the rank of the centred data; lower it",
+    }
+    return report(boot, "kernels.bootstrap", advice, **data_arrays(data))
+
+
+def inverse(boot: LoadingCov) -> Kernel:
+    """Leng and Wang's kernel, (nĈⱼ)⁻¹. It needs more rows, and more replicates, than variables."""
+    require_dense_fits(_checked(boot))
+    return report(invert(boot, None), "kernels.inverse", _INVERSION_ADVICE)
+
+
+def pinv(boot: LoadingCov, *, rtol: ArrayLike | None = None) -> Kernel:
+    """The Moore–Penrose kernel, (nĈⱼ)⁺, without eigenvalues below `rtol` (1.5e-8) of the top."""
+    require_dense_fits(_checked(boot))
+    rtol = as_parameter("rtol", _PINV_RTOL if rtol is None else rtol, boot._basis.dtype)
+    return report(invert(boot, rtol), "kernels.pinv", _INVERSION_ADVICE, rtol=rtol)
+
+
+def diagonal(boot: LoadingCov) -> Kernel:
+    """The kernel 1/diag(nĈⱼ), which ignores correlation and forms no p × p array."""
+    return report(invert_diagonal(_checked(boot)), "kernels.diagonal")
+
+
+def glasso(
+    boot: LoadingCov,
+    lam: ArrayLike,
+    *,
+    penalize_diagonal: bool = True,
+    tol: ArrayLike | None = None,
+    max_iter: ArrayLike | None = None,
+) -> Kernel:
+    """Torres's kernel, `jaxreg.glasso`(Ĉⱼ, lam)/n. `lam` is his ρ, and acts on Ĉⱼ itself."""
+    return _sparse_inverse("glasso", boot, lam, penalize_diagonal, tol, max_iter)
+
+
+def quic(
+    boot: LoadingCov,
+    lam: ArrayLike,
+    *,
+    penalize_diagonal: bool = True,
+    tol: ArrayLike | None = None,
+    max_iter: ArrayLike | None = None,
+) -> Kernel:
+    """The same kernel as `kernels.glasso`, found by `jaxreg.quic`."""
+    return _sparse_inverse("quic", boot, lam, penalize_diagonal, tol, max_iter)
+
+
+def _sparse_inverse(
+    method: str,
+    boot: LoadingCov,
+    lam: ArrayLike,
+    penalize_diagonal: bool,
+    tol: ArrayLike | None,
+    max_iter: ArrayLike | None,
+) -> Kernel:
+    require_dense_fits(_checked(boot))
+    require_option("penalize_diagonal", penalize_diagonal, (True, False))
+    lam, tol, max_iter = precision_settings(
+        lam, tol, max_iter, boot._basis.dtype, boot._basis.shape[-1]
+    )
+    kernel = invert_sparsely(
+        boot, lam, tol, max_iter, penalize_diagonal=bool(penalize_diagonal), method=method
+    )
+    advice = {Status.NO_SOLUTION: "the graphical lasso is unbounded here; raise lam"}
+    return report(kernel, f"kernels.{method}", advice, lam=lam, tol=tol, max_iter=max_iter)
+
+
+def _checked(boot: LoadingCov) -> LoadingCov:
+    if not isinstance(boot, LoadingCov):
+        raise TypeError(f"boot must come from kernels.bootstrap, not be {type(boot).__name__}")
+    if boot._basis.ndim != 2:
+        raise ValueError("boot is a batch; use jax.vmap to build a kernel from each member")
+    return boot
+
+
+@core
+def _factor(data: Data, *, k: int) -> Kernel:
+    return factor_kernel(decompose(data, k), data_shape(data)[0])
