@@ -1,5 +1,7 @@
 """Sparse precision matrices by the graphical lasso."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -20,9 +22,11 @@ from jaxreg._core.results import Info, Status, has_failed, make_info, result
 from jaxreg._core.validity import all_valid
 from jaxreg._solvers.glasso_derivative import differentiable
 from jaxreg._solvers.glasso_dual import solve_dual
+from jaxreg._solvers.glasso_existence import has_singular_clique
+from jaxreg._solvers.glasso_problem import Solution
 from jaxreg._solvers.quic import solve_quic
 
-_SOLVERS = {"glasso": core(solve_dual), "quic": core(solve_quic)}
+_SOLVERS = {"glasso": solve_dual, "quic": solve_quic}
 _ADVICE = {
     Status.NO_SOLUTION: (
         "the objective is unbounded, as no positive definite matrix lies within lam of cov. "
@@ -57,7 +61,7 @@ def glasso(
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
 ) -> PrecisionFit:
-    """Fit the graphical lasso by Newton ascent on its dual.
+    """Fit the graphical lasso by fixed-point and Newton steps on the covariance.
 
     Minimises −log det Θ + tr(SΘ) + Σᵢⱼ λᵢⱼ|Θᵢⱼ| over positive definite Θ, where the sum covers both
     triangles. The answer is differentiable in `cov` and `lam`, with its zeros held fixed.
@@ -68,7 +72,7 @@ def glasso(
         lam: The penalty, shape () or (p, p). Only the mean of λᵢⱼ and λⱼᵢ matters.
         penalize_diagonal: Whether the sum includes i = j, as in R but not scikit-learn. Static.
         tol: The bound on `info.error`; by default 1e-8, or 5e-4 in float32.
-        max_iter: The most Newton steps; by default 500.
+        max_iter: The most iterations; by default 1000.
 
     Returns:
         The precision matrix, its inverse and its number of edges.
@@ -96,14 +100,14 @@ def quic(
     """Fit the graphical lasso by proximal Newton descent on the precision matrix.
 
     Minimises −log det Θ + tr(SΘ) + Σᵢⱼ λᵢⱼ|Θᵢⱼ|, as `glasso` does, and gives the same answer within
-    `tol`. It is usually the slower of the two, but each of its iterates lowers the objective.
+    `tol`. It is usually the slower of the two.
 
     Args:
         cov: S, symmetric, shape (p, p).
         lam: The penalty, shape () or (p, p).
         penalize_diagonal: Whether the sum includes i = j. Static.
         tol: The bound on `info.error`; by default 1e-8, or 5e-4 in float32.
-        max_iter: The most Newton steps; by default 500.
+        max_iter: The most iterations; by default 1000.
 
     Returns:
         The precision matrix, its inverse and its number of edges.
@@ -124,7 +128,7 @@ def precision_settings(
     lam: ArrayLike, tol: ArrayLike | None, max_iter: ArrayLike | None, dtype: DTypeLike, p: int
 ) -> tuple[Array, Array, Array]:
     """Coerce the penalty and the stopping rule for a problem of order p, with their defaults."""
-    stopping = as_stopping(tol, max_iter, dtype, default_tol=(5e-4, 1e-8), default_max_iter=500)
+    stopping = as_stopping(tol, max_iter, dtype, default_tol=(5e-4, 1e-8), default_max_iter=1000)
     return as_parameter("lam", lam, dtype, (), (p, p)), *stopping
 
 
@@ -133,6 +137,20 @@ def fit_precision(
     cov: Array, lam: Array, tol: Array, max_iter: Array, *, penalize_diagonal: bool, method: str
 ) -> PrecisionFit:
     """Fit by `method`, "glasso" or "quic". Failure shows in the status alone."""
+    return _fit(cov, lam, penalize_diagonal, tol, max_iter, method=method)
+
+
+@core
+def _fit(
+    cov: Array,
+    lam: Array,
+    penalize_diagonal: ArrayLike,
+    tol: Array,
+    max_iter: Array,
+    *,
+    method: str,
+) -> PrecisionFit:
+    """With `penalize_diagonal` traced, both settings share one compilation."""
     valid = all_valid(cov=cov, lam=lam, tol=tol, max_iter=max_iter)
     corr, penalty, scale, plausible = _standard_form(cov, lam, penalize_diagonal)
     identity = jnp.eye(len(cov), dtype=cov.dtype)
@@ -141,7 +159,7 @@ def fit_precision(
 
     # Lanes in lock step would wait for the slowest in each of three nested loops. That pays only
     # where one problem cannot fill the device.
-    solve = _SOLVERS[method]
+    solve = functools.partial(_solve, method=method)
     solution = by_platform(
         *lax.stop_gradient((jnp.where(identity == 1, 1, corr), penalty, tol, max_iter)),
         cpu=jax.custom_batching.sequential_vmap(solve),
@@ -157,12 +175,19 @@ def fit_precision(
     )
     failed = has_failed(info.status)
     n_edges = jnp.where(failed, 0, jnp.triu(precision != 0, 1).sum(dtype=jnp.int32))
-    precision, inverse = nan_where(failed, (precision / scale, inverse * scale), (cov, lam))
+    precision, inverse = nan_where(failed, (precision / scale, mirror(inverse) * scale), (cov, lam))
     return PrecisionFit(precision=precision, cov=inverse, n_edges=n_edges, info=info)
 
 
+@core
+def _solve(corr: Array, penalty: Array, tol: Array, max_iter: Array, *, method: str) -> Solution:
+    hopeless = has_singular_clique(corr, penalty)
+    solution = _SOLVERS[method](corr, penalty, tol, jnp.where(hopeless, 0, max_iter))
+    return solution._replace(unbounded=solution.unbounded | hopeless)
+
+
 def _standard_form(
-    cov: Array, lam: Array, penalize_diagonal: bool
+    cov: Array, lam: Array, penalize_diagonal: ArrayLike
 ) -> tuple[Array, Array, Array, Array]:
     """Rescale so that the fitted covariance has a unit diagonal, which frees the solvers of units.
 
@@ -173,8 +198,7 @@ def _standard_form(
     """
     diagonal = jnp.eye(len(cov), dtype=bool)
     cov, lam = _symmetric_part(cov), _symmetric_part(lam)
-    if penalize_diagonal:
-        cov = cov + jnp.where(diagonal, lam, 0)
+    cov = cov + jnp.where(diagonal & penalize_diagonal, lam, 0)
     variance = lax.stop_gradient(jnp.diagonal(cov))
     deviation = jnp.sqrt(jnp.where(variance > 0, variance, 1))
     scale = deviation[:, None] * deviation[None, :]
@@ -202,7 +226,5 @@ def _fit_and_report(
     p = require_square("cov", matrix)
     require_option("penalize_diagonal", penalize_diagonal, (True, False))
     lam, tol, max_iter = precision_settings(lam, tol, max_iter, matrix.dtype, p)
-    fit = fit_precision(
-        matrix, lam, tol, max_iter, penalize_diagonal=bool(penalize_diagonal), method=method
-    )
+    fit = _fit(matrix, lam, bool(penalize_diagonal), tol, max_iter, method=method)
     return report(fit, method, _ADVICE, cov=matrix, lam=lam, tol=tol, max_iter=max_iter)

@@ -1,8 +1,7 @@
-"""The graphical lasso by projected Newton ascent on its dual.
+"""The graphical lasso by moving the covariance W within the box, and reading Θ off it.
 
-Like Friedman, Hastie and Tibshirani's algorithm it moves the covariance W within the box and reads
-the precision off at the end, but it moves all columns at once. The answer may be far from well
-conditioned and the Newton systems still are: they hold only the entries where Θ is zero.
+A cheap fixed-point iteration settles most problems. Projected Newton ascent on log det W finishes
+the others. Its systems hold only the entries where Θ is zero, so they shrink as the penalty falls.
 """
 
 from typing import NamedTuple
@@ -11,21 +10,23 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, mirror
-from jaxreg._solvers.glasso_newton import box_step
+from jaxreg._solvers.glasso_existence import proves_unbounded
+from jaxreg._solvers.glasso_fixed_point import guess_solution
+from jaxreg._solvers.glasso_newton import SHORTEST_STEP, box_step
 from jaxreg._solvers.glasso_problem import (
     PATIENCE,
     Solution,
+    assess,
+    diagonal_solution,
+    into_box,
     invert,
     log_det_noise,
-    optimality_error,
-    proves_unbounded,
 )
-
-_SHORTEST_STEP = 1e-9
+from jaxreg._solvers.glasso_screening import screened
 
 
 class _Point(NamedTuple):
-    """W = C + offset + shift·I. The shift is zero once the box's positive definite part is found."""
+    """W = C + offset + shift·I. The shift stays above zero until W is positive definite without."""
 
     offset: Array
     shift: Array
@@ -40,7 +41,27 @@ class _State(NamedTuple):
 
 
 def solve_dual(corr: Array, penalty: Array, tol: Array, max_iter: Array) -> Solution:
-    """Solve a problem in standard form. An iteration is one Newton step."""
+    """Solve a problem in standard form. Fixed-point and Newton steps both count as iterations."""
+
+    def assess_guess(corr: Array, penalty: Array) -> tuple[Solution, Array]:
+        guess = guess_solution(corr, penalty, tol / 2, max_iter)
+        return assess(corr, penalty, guess.precision, guess.n_iter)[0], guess.offset
+
+    guess, offset = screened(assess_guess, corr, penalty)
+    return lax.cond(
+        guess.error <= tol,
+        lambda: guess,
+        lambda: _ascend(corr, penalty, tol, max_iter, guess, offset),
+    )
+
+
+def _ascend(
+    corr: Array, penalty: Array, tol: Array, max_iter: Array, guess: Solution, offset: Array
+) -> Solution:
+    """Take Newton steps from a guess, and return the best precision seen.
+
+    No loop turns for a guess that is good enough: under `vmap` this runs for every lane.
+    """
 
     def unfinished(state: _State) -> Array:
         best = state.best
@@ -48,38 +69,25 @@ def solve_dual(corr: Array, penalty: Array, tol: Array, max_iter: Array) -> Solu
         return (best.error > tol) & (best.n_iter < max_iter) & hopeful
 
     def iterate(state: _State) -> _State:
-        point, best, setbacks = state
-        inverse = point.inverse
-        support = jnp.abs(point.offset + inverse * 1e-30) >= penalty
-        rough = jnp.abs(jnp.where(support, 0, inverse)).max() / jnp.diagonal(inverse).max()
-        reduction = jnp.clip(rough, 1e-3, 0.1)
-        step, slope, held = box_step(inverse, inverse, point.offset, penalty, reduction)
-        decrement = jnp.vdot(step, inverse)
-        leftover = jnp.abs(jnp.where(held, 0, slope)).max()
-        last = best.n_iter + 1 >= max_iter
-        promising = (
-            jnp.maximum(decrement * 0.1, leftover) <= jnp.maximum(tol, log_det_noise(inverse))
-        ) & (point.shift == 0)
-
-        def check() -> tuple[Solution, Array]:
-            precision = mirror(jnp.where(held, slope, 0))
-            cov, _ = invert(precision)
-            error = optimality_error(corr, penalty, precision, cov)
-            checked = best._replace(precision=precision, cov=cov, error=error)
-            return lax.cond(error < best.error, lambda: checked, lambda: best), setbacks + (
-                error > 0.9 * best.error
-            ).astype(jnp.int32)
-
-        best, setbacks = lax.cond(promising | last, check, lambda: (best, setbacks))
+        old, inverse = state.point, state.point.inverse
+        reduction = jnp.clip(state.best.error, 0.01, 0.1)
+        step, slope, held = box_step(inverse, inverse, old.offset, penalty, reduction)
+        precision = mirror(jnp.where(held, slope, 0))
+        best = _better(state.best, assess(corr, penalty, precision, state.best.n_iter)[0])
+        new = _advance(corr, penalty, old, step, needed=best.error > tol)
+        stalled = (new.log_det < old.log_det + log_det_noise(inverse)) & (new.shift == old.shift)
+        setback = stalled & (best.error > 0.9 * state.best.error)
         unbounded = proves_unbounded(corr, penalty, inverse)
-        point = _advance(corr, penalty, point, step, decrement, best.error > tol)
-        return _State(point, best._replace(unbounded=unbounded, n_iter=best.n_iter + 1), setbacks)
+        best = best._replace(unbounded=unbounded, n_iter=best.n_iter + 1)
+        return _State(new, best, jnp.where(setback, state.setbacks + 1, 0))
 
-    identity = jnp.eye(len(corr), dtype=corr.dtype)
-    error = optimality_error(corr, penalty, identity, identity)
-    diagonal = Solution(identity, identity, error, jnp.asarray(False), jnp.int32(0))
-    start = _State(_start(corr, penalty, error > tol), diagonal, jnp.int32(0))
-    return lax.while_loop(unfinished, iterate, start).best
+    best = _better(guess, diagonal_solution(corr, penalty, guess.n_iter))
+    start = _start(corr, penalty, offset, needed=best.error > tol)
+    return lax.while_loop(unfinished, iterate, _State(start, best, jnp.int32(0))).best
+
+
+def _better(old: Solution, new: Solution) -> Solution:
+    return lax.cond(new.error < old.error, lambda: new, lambda: old)
 
 
 def _evaluate(corr: Array, offset: Array, shift: Array) -> _Point:
@@ -87,46 +95,40 @@ def _evaluate(corr: Array, offset: Array, shift: Array) -> _Point:
     return _Point(offset, shift, *invert(corr + offset + shift * identity))
 
 
-def _start(corr: Array, penalty: Array, needed: Array) -> _Point:
+def _start(corr: Array, penalty: Array, guess: Array, *, needed: Array) -> _Point:
     """The first of three kinds of point that is safely positive definite.
 
-    Soft thresholding C is nearly right when the answer is sparse. Shrinking C toward the identity
-    works for any positive semidefinite C and positive penalty. A growing shift always works.
+    After the guess comes C shrunk toward the identity, which serves for any positive semidefinite C
+    and positive penalty. Then comes a growing shift, which always serves.
     """
-    identity = jnp.eye(len(corr), dtype=corr.dtype)
-    shrinkage = jnp.where(jnp.abs(corr - identity) > penalty, penalty / jnp.abs(corr), 1).min()
-    margin = jnp.maximum(shrinkage / 2, epsilon(corr) ** 0.5)
 
-    def unsafe(state: tuple[Array, _Point]) -> Array:
-        return needed & ~(jnp.diagonal(state[1].inverse).max() * margin <= 1)
-
-    def attempt(state: tuple[Array, _Point]) -> tuple[Array, _Point]:
-        count = state[0]
-        offset = jnp.where(count == 1, shrinkage * (identity - corr), -corr)
+    def attempt(state: tuple[Array, Array, _Point]) -> tuple[Array, Array, _Point]:
+        _, count, _ = state
+        inward = jnp.eye(len(corr), dtype=corr.dtype) - corr
+        shrinkage = jnp.where(jnp.abs(inward) > penalty, penalty / jnp.abs(inward), 1).min()
+        offset = jnp.where(count == 0, guess, jnp.where(count == 1, shrinkage, 1) * inward)
         shift = jnp.where(count < 2, 0, 0.01 * 4**count)
-        return count + 1, _evaluate(corr, jnp.clip(offset, -penalty, penalty), shift)
+        point = _evaluate(corr, into_box(offset, penalty), shift)
+        margin = jnp.maximum(shrinkage / 2, epsilon(corr) ** 0.5)
+        return ~(jnp.diagonal(point.inverse).max() * margin <= 1), count + 1, point
 
     zero = jnp.zeros((), corr.dtype)
-    return lax.while_loop(unsafe, attempt, (zero, _Point(corr, zero, corr * jnp.nan, zero)))[1]
+    untried = (needed, zero, _Point(guess, zero, corr, zero))
+    return lax.while_loop(lambda state: state[0], attempt, untried)[2]
 
 
-def _advance(
-    corr: Array, penalty: Array, point: _Point, step: Array, decrement: Array, needed: Array
-) -> _Point:
+def _advance(corr: Array, penalty: Array, point: _Point, step: Array, *, needed: Array) -> _Point:
     """Backtrack along the clipped step. Near a shifted problem's optimum, lower the shift too."""
     inverse = point.inverse
-    smallest_eigenvalue = jnp.trace(inverse) / jnp.vdot(inverse, inverse)
-    drop = jnp.where(decrement < 1, jnp.minimum(point.shift, 0.9 * smallest_eigenvalue), 0)
+    least_eigenvalue = jnp.trace(inverse) / jnp.vdot(inverse, inverse)
+    near_optimum = jnp.vdot(step, inverse) < 1
+    drop = jnp.where(near_optimum, jnp.minimum(point.shift, 0.9 * least_eigenvalue), 0)
     least = jnp.where(drop > 0, -jnp.inf, point.log_det - log_det_noise(inverse))
 
-    def rejected(state: tuple[Array, _Point]) -> Array:
-        length, trial = state
-        return needed & ~(trial.log_det > least) & (length > 0)
+    def attempt(state: tuple[Array, Array, _Point]) -> tuple[Array, Array, _Point]:
+        length = jnp.where(state[1] > SHORTEST_STEP, state[1], 0)
+        offset = into_box(point.offset + length * step, penalty)
+        trial = _evaluate(corr, offset, point.shift - length * drop)
+        return ~(trial.log_det > least) & (length > 0), length / 2, trial
 
-    def attempt(state: tuple[Array, _Point]) -> tuple[Array, _Point]:
-        length = jnp.where(state[0] > _SHORTEST_STEP, state[0] / 2, 0)
-        offset = jnp.clip(point.offset + length * step, -penalty, penalty)
-        return length, _evaluate(corr, offset, point.shift - length * drop)
-
-    untried = point._replace(log_det=jnp.full_like(drop, jnp.nan))
-    return lax.while_loop(rejected, attempt, (jnp.full_like(drop, 2), untried))[1]
+    return lax.while_loop(lambda state: state[0], attempt, (needed, jnp.ones_like(drop), point))[2]

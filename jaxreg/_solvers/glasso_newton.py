@@ -11,8 +11,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import mirror
-from jaxreg._solvers.glasso_problem import sandwich
+from jaxreg._solvers.glasso_problem import into_box, sandwich
 
+SHORTEST_STEP = 1e-9
 _MAX_PRODUCTS = 250
 
 
@@ -62,9 +63,10 @@ def box_step(
     Returns:
         The step, the slope after it, and the entries held at a face.
     """
-    flatness = 1 / curvature(precision)
+    diagonal = jnp.diagonal(precision)
+    flatness = 1 / (diagonal[:, None] * diagonal[None, :] + precision * precision)
     alone = offset + slope * flatness
-    held = jnp.abs(alone) >= penalty
+    held = mirror(jnp.abs(alone) >= penalty)
     step, slope = conjugate_gradients(
         lambda direction: sandwich(precision, direction),
         lambda residual: residual * flatness,
@@ -73,10 +75,4 @@ def box_step(
         reduction,
         _MAX_PRODUCTS,
     )
-    return jnp.where(held, jnp.sign(alone) * penalty - offset, mirror(step)), slope, held
-
-
-def curvature(precision: Array) -> Array:
-    """The model's second derivative in each pair of entries."""
-    diagonal = jnp.diagonal(precision)
-    return diagonal[:, None] * diagonal[None, :] + precision * precision
+    return mirror(jnp.where(held, into_box(alone, penalty) - offset, step)), slope, held

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.linalg import epsilon, l1_violation, mirror
+from jaxreg._core.linalg import epsilon, l1_violation
 
-# Rounding has taken over once this many checks near the optimum bring no improvement.
-PATIENCE = 4
+# Rounding has taken over once this many Newton steps bring no improvement.
+PATIENCE = 8
+# From this order on, products cost enough to repay compiling shortcuts.
+LARGE_ORDER = 128
 
 
 class Solution(NamedTuple):
@@ -23,6 +25,11 @@ class Solution(NamedTuple):
     error: Array
     unbounded: Array
     n_iter: Array
+
+
+def into_box(offset: Array, penalty: Array) -> Array:
+    """Clip to ±`penalty`. The CPU selects many times faster than it takes a minimum."""
+    return jnp.where(jnp.abs(offset) < penalty, offset, jnp.where(offset < 0, -penalty, penalty))
 
 
 def times_transpose(left: Array, right: Array) -> Array:
@@ -37,10 +44,11 @@ def sandwich(outer: Array, inner: Array) -> Array:
 
 def invert(matrix: Array) -> tuple[Array, Array]:
     """The inverse and log determinant of a symmetric matrix; NaN unless it is positive definite."""
-    factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
+    # The transpose spares a copy into LAPACK's layout, and its solve is fastest from the right.
+    factor = lax.linalg.cholesky(matrix.T, symmetrize_input=False)
     identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    root = lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True).T
-    return mirror(times_transpose(root, root)), 2 * jnp.log(jnp.diagonal(factor)).sum()
+    root = lax.linalg.triangular_solve(factor, identity, lower=True, transpose_a=True)
+    return times_transpose(root, root), 2 * jnp.log(jnp.diagonal(factor)).sum()
 
 
 def linear_terms(corr: Array, penalty: Array, precision: Array) -> Array:
@@ -48,26 +56,28 @@ def linear_terms(corr: Array, penalty: Array, precision: Array) -> Array:
     return (corr * precision + penalty * jnp.abs(precision)).sum()
 
 
-def optimality_error(corr: Array, penalty: Array, precision: Array, cov: Array) -> Array:
-    """The larger of the worst subgradient violation and the duality gap per variable.
+def assess(corr: Array, penalty: Array, precision: Array, n_iter: Array) -> tuple[Solution, Array]:
+    """Certify a precision matrix from itself alone, and return its objective too.
 
-    The gap is needed because the violation also vanishes as Θ runs off to infinity on a problem
-    with no solution. A precision that is not positive definite has an infinite error.
+    The error is the larger of the worst subgradient violation and the duality gap per variable. The
+    gap is needed because the violation also vanishes as Θ runs off to infinity on a problem with no
+    solution. A matrix that is not positive definite has an infinite error.
     """
+    cov, log_det = invert(precision)
+    linear = linear_terms(corr, penalty, precision)
     violation = l1_violation(cov - corr, precision, penalty).max()
-    gap = jnp.abs(linear_terms(corr, penalty, precision) / len(corr) - 1)
-    return jnp.where(jnp.isnan(jnp.trace(cov)), jnp.inf, jnp.maximum(violation, gap))
+    error = jnp.maximum(violation, jnp.abs(linear / len(corr) - 1))
+    error = jnp.where(jnp.isnan(log_det + error), jnp.inf, error)
+    return Solution(precision, cov, error, jnp.asarray(False), n_iter), linear - log_det
 
 
-def proves_unbounded(corr: Array, penalty: Array, precision: Array) -> Array:
-    """Whether a positive definite Θ shows every W in the box to be singular within rounding.
-
-    For each such W, λmin(W) tr Θ ≤ tr(WΘ) ≤ tr(CΘ) + Σ Λᵢⱼ|Θᵢⱼ|.
-    """
-    floor = 4 * len(corr) * epsilon(corr)
-    return linear_terms(corr, penalty, precision) <= floor * jnp.trace(precision)
+def diagonal_solution(corr: Array, penalty: Array, n_iter: Array) -> Solution:
+    """The best diagonal Θ, which is the answer when the penalty covers every correlation."""
+    identity = jnp.eye(len(corr), dtype=corr.dtype)
+    error = (jnp.abs(corr - identity) - penalty).max()
+    return Solution(identity, identity, error, jnp.asarray(False), n_iter)
 
 
 def log_det_noise(precision: Array) -> Array:
     """How far rounding may move the log determinant of a matrix with this inverse."""
-    return 16 * epsilon(precision) * jnp.trace(precision)
+    return 4 * epsilon(precision) * jnp.trace(precision)
