@@ -52,14 +52,10 @@ class Factors:
 def factorise(design: Design, intercept: bool) -> Factors:
     """Decompose by the Gram matrix where that is accurate, and by a graded SVD elsewhere."""
     design = lax.stop_gradient(design)
-    n, p = design.X.shape
     spread = root_mean_square(design.X, design.share)
     unit = nonzero_or_one(spread.max())
     rows = jnp.sqrt(design.share)[:, None] * (design.X / unit)
-    max_rank = (design.weights > 0).sum(dtype=jnp.int32) - int(intercept)
-    possible = jnp.arange(min(n, p), dtype=jnp.int32) < jnp.minimum(
-        max_rank, (spread > 0).sum(dtype=jnp.int32)
-    )
+    max_rank, possible = _possible_rank(design, spread, intercept)
 
     U, d, V = _by_gram_matrix(rows, possible)
     smallest = jnp.where(possible, d, jnp.inf).min()
@@ -67,20 +63,44 @@ def factorise(design: Design, intercept: bool) -> Factors:
     gram_suffices = squared_condition < epsilon(d) ** (-1 / 3)
     U, d, V = unless(gram_suffices, lambda: _by_graded_svd(rows, spread), (U, d, V))
 
-    # A direction is judged against the rounding in the columns that make it up, so that the rank
-    # does not depend on their units. A column's entries were rounded together with its offset.
-    offset = jnp.abs(design.x_mean / design.scale)
-    rounding = epsilon(d) * ((4 + n**0.5 + p**0.5) * (spread / unit) + 2 * (offset / unit))
-    noise = root_mean_square(jnp.where(spread > 0, rounding, 0)[:, None] * V, jnp.ones_like(spread))
-    kept = possible & (d > noise)
+    offset = design.x_mean / design.scale
+    kept = possible & _above_rounding(d, V, spread / unit, offset / unit, len(rows))
     return Factors(
         U=jnp.where(kept[None], U, 0),
         d=jnp.where(kept, d, 0) * unit * jnp.sqrt(design.weights.sum()),
         V=jnp.where((spread == 0)[:, None] & kept[None], 0, V),
         spread=spread,
-        accuracy=epsilon(d) * (min(n, p) ** 0.5 + jnp.where(gram_suffices, squared_condition, 1)),
+        accuracy=epsilon(d) * (len(d) ** 0.5 + jnp.where(gram_suffices, squared_condition, 1)),
         max_rank=max_rank,
     )
+
+
+def factorise_scaled(design: Design, spread: Array, intercept: bool) -> tuple[Array, Array, Array]:
+    """d, V and `max_rank` of √share X/spread, as in `Factors`; V is zero where d is."""
+    design, varies = lax.stop_gradient(design), spread > 0
+    scale = nonzero_or_one(spread)
+    rows = jnp.sqrt(design.share)[:, None] * (design.X / scale[None])
+    _, d, Vt = jnp.linalg.svd(jnp.linalg.qr(rows, mode="r"), full_matrices=False)
+    max_rank, possible = _possible_rank(design, spread, intercept)
+    kept = possible & _above_rounding(d, Vt.T, spread / scale, design.x_mean / scale, len(rows))
+    return jnp.where(kept, d, 0), jnp.where(varies[:, None] & kept[None], Vt.T, 0), max_rank
+
+
+def _possible_rank(design: Design, spread: Array, intercept: bool) -> tuple[Array, Array]:
+    """The rank that the rows allow, and which singular values rows and columns both allow."""
+    max_rank = (design.weights > 0).sum(dtype=jnp.int32) - int(intercept)
+    most = jnp.minimum(max_rank, (spread > 0).sum(dtype=jnp.int32))
+    return max_rank, jnp.arange(min(design.X.shape), dtype=jnp.int32) < most
+
+
+def _above_rounding(d: Array, V: Array, spread: Array, offset: Array, n: int) -> Array:
+    """Judge each direction against the rounding in the columns that make it up.
+
+    The rank then does not depend on their units. Entries were rounded together with their offset.
+    """
+    rounding = (4 + n**0.5 + len(V) ** 0.5) * spread + 2 * jnp.where(spread > 0, jnp.abs(offset), 0)
+    relative = V * (epsilon(d) * rounding)[:, None] / nonzero_or_one(d)[None]
+    return (d > 0) & ((relative * relative).sum(axis=0) < 1)
 
 
 def unless(unneeded: Array, compute: Callable[[], T], otherwise: T) -> T:
@@ -94,10 +114,13 @@ def unless(unneeded: Array, compute: Callable[[], T], otherwise: T) -> T:
 
 def _by_gram_matrix(rows: Array, possible: Array) -> tuple[Array, Array, Array]:
     wide = rows.shape[0] < rows.shape[1]
-    tall = rows.T if wide else rows
-    values, vectors = jnp.linalg.eigh(tall.T @ tall)
+    # Products that contract the last axes of both factors are over twice as fast on a CPU.
+    flat = rows if wide else lax.optimization_barrier(rows.T)
+    values, vectors = jnp.linalg.eigh(flat @ flat.T, symmetrize_input=False)
     d, short = safe_sqrt(values[::-1]), vectors[:, ::-1]
-    long = tall @ jnp.where(possible[None], short / nonzero_or_one(d)[None], 0)
+    long = (rows.T if wide else rows) @ jnp.where(
+        possible[None], short / nonzero_or_one(d)[None], 0
+    )
     return (short, d, long) if wide else (long, d, short)
 
 

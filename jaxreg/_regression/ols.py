@@ -1,7 +1,5 @@
 """Ordinary and weighted least squares."""
 
-import dataclasses
-
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import block_diag, solve_triangular
@@ -16,7 +14,7 @@ from jaxreg._core.results import Status, make_info
 from jaxreg._regression.design import Design, Sample, as_sample, make_design
 from jaxreg._regression.factors import (
     UNRESOLVED_ADVICE,
-    factorise,
+    factorise_scaled,
     identity_outside,
     optimality_error,
 )
@@ -72,29 +70,30 @@ def _ols(sample: Sample, *, cov_type: str) -> OLSFit:
     design = make_design(sample)
     spread = lax.stop_gradient(root_mean_square(design.X, design.share))
     scale = jnp.where(spread > 0, spread, nonzero_or_one(lax.stop_gradient(jnp.abs(design.x_mean))))
-    scaled = dataclasses.replace(design, X=design.X / scale[None], scale=scale)
-    factors = factorise(scaled, sample.intercept)
-    basis, scores = whiten(sample, design, factors, scale)
+    d, V, max_rank = factorise_scaled(design, spread, sample.intercept)
+    basis, scores = whiten(sample, design, d, V, scale)
+    kept, rank = d > 0, (d > 0).sum(dtype=jnp.int32)
 
     # One Cholesky factor makes the scores orthonormal to rounding, and moves with the data.
-    gram = scores.T @ (design.share[:, None] * scores)
-    root = jnp.linalg.cholesky(identity_outside(factors.kept, gram))
-    polish = solve_triangular(root, jnp.diag(factors.kept.astype(gram.dtype)), lower=True).T
-    basis, kept = basis @ polish, factors.kept
+    gram = identity_outside(kept, scores.T @ (design.share[:, None] * scores))
+    root = jnp.linalg.cholesky(gram, symmetrize_input=False)
+    polish = solve_triangular(root, jnp.diag(kept.astype(gram.dtype)), lower=True).T
+    basis, orthonormal = basis @ polish, scores @ polish
 
-    unit = power_of_two_above(root_mean_square(design.y, design.share))
+    unit = power_of_two_above(design.share @ jnp.abs(design.y))
     y = design.y / unit
-    coordinates = (design.share * y) @ scores @ polish
-    residual = y - scores @ (polish @ coordinates)
+    coordinates = (design.share * y) @ orthonormal
+    residual = y - orthonormal @ coordinates
     coef, intercept = design.in_original_units(basis @ coordinates * unit)
-    params, orthonormal = coef, scores @ polish
+    params = coef
     if sample.intercept:
         params = jnp.concatenate([intercept[None], coef])
-        basis, kept = block_diag(jnp.ones_like(unit), basis), jnp.insert(kept, 0, True)
+        basis = block_diag(jnp.ones_like(unit), basis)
+        kept = jnp.pad(kept, (1, 0), constant_values=True)
         coordinates = jnp.concatenate([design.y_mean[None] / unit, coordinates])
-        orthonormal = jnp.hstack([jnp.ones_like(y)[:, None], orthonormal])
+        orthonormal = jnp.pad(orthonormal, ((0, 0), (1, 0)), constant_values=1)
 
-    df = factors.max_rank - factors.rank
+    df = max_rank - rank
     mean_square, total_square = design.share @ residual**2, design.share @ y**2
     noise = _divide_or_nan(mean_square, df.astype(y.dtype))
     sampling = Sampling(
@@ -106,7 +105,7 @@ def _ols(sample: Sample, *, cov_type: str) -> OLSFit:
         kept=kept,
         x_mean=design.x_mean,
         scale=scale,
-        row_space=jnp.where(factors.kept[None], factors.V, 0),
+        row_space=V,
         intercept=sample.intercept,
     )
     each_param = sampling.centred(jnp.eye(len(params), dtype=y.dtype))
@@ -123,7 +122,7 @@ def _ols(sample: Sample, *, cov_type: str) -> OLSFit:
         "r2": 1 - _divide_or_nan(mean_square, total_square),
         "_sampling": sampling,
     }
-    error, full_rank = optimality_error(design, spread, coef, 0.0), factors.rank == len(coef)
+    error, full_rank = optimality_error(design, spread, coef, 0.0), rank == len(coef)
     converged = (error <= epsilon(y) ** 0.5) | (~full_rank & jnp.isfinite(error))
     return OLSFit(
         **nan_where(~design.valid, values, sample),
