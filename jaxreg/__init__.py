@@ -16,6 +16,7 @@ from jaxreg._core.reporting import (
 from jaxreg._core.results import Info, Status
 from jaxreg._covariance.moments import Moments, moments
 from jaxreg._covariance.precision import PrecisionFit, glasso, quic
+from jaxreg._regression.adaptive import adaptive_lasso
 from jaxreg._regression.basis import polynomial_basis
 from jaxreg._regression.design import LinearFit
 from jaxreg._regression.diagnostics import Diagnostics, ols_diagnostics
@@ -53,6 +54,7 @@ __all__ = [
     "SparsePCAFit",
     "Status",
     "TTest",
+    "adaptive_lasso",
     "bootstrap",
     "check",
     "cross_validate",
