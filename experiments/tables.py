@@ -1,0 +1,161 @@
+"""Read a table of numbers exactly as the flags describe it, and write CSV that is safe to open."""
+
+import argparse
+import lzma
+import re
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+_MISSING = ("", "NA", "N/A", "NaN", "nan")
+_SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": r"\s+"}
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_LAYOUT_ADVICE = "check --sep, and pass --skip-rows if there are lines above the header"
+
+
+class TableError(ValueError):
+    """The file is not a table of numbers in the given layout."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a file is written. Nothing about it is guessed.
+
+    Attributes:
+        sep: One character, "tab", or "space" for any run of blanks.
+        header: "yes" or "no". None is "yes", but refuses a first row that is all numbers.
+        row_names: Whether the first column names the rows, and so is left out.
+    """
+
+    sep: str = ","
+    decimal: str = "."
+    encoding: str = "utf-8"
+    skip_rows: int = 0
+    header: str | None = None
+    row_names: bool = False
+
+    @staticmethod
+    def add_flags(parser: argparse.ArgumentParser) -> None:
+        """Give a program one flag for each attribute."""
+        add = parser.add_argument_group("how the file is written").add_argument
+        add("--sep", default=",", help="one character, 'tab' or 'space' (default: a comma)")
+        add("--decimal", default=".", choices=(".", ","), metavar="MARK", help="'.' or ','")
+        add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
+        add("--skip-rows", type=int, default=0, metavar="N", help="lines above the header")
+        add("--header", choices=("yes", "no"), help="needed if the first row is all numbers")
+        add("--row-names", action="store_true", help="the first column names the rows")
+
+    @classmethod
+    def from_flags(cls, flags: argparse.Namespace) -> "Layout":
+        """The layout that parsed flags describe."""
+        return cls(**{name: getattr(flags, name) for name in cls.__dataclass_fields__})
+
+
+def read_table(
+    path: Path,
+    layout: Layout,
+    *,
+    keep: Sequence[str] | None = None,
+    drop: Sequence[str] = (),
+    allow_missing: Sequence[str] = (),
+) -> pd.DataFrame:
+    """The columns in `keep` (all by default) and not in `drop`, as floats.
+
+    Blank rows, blank columns without a name and padding are ignored.
+
+    Raises:
+        TableError: With one line that names the cause and, for a cell, its row and column.
+    """
+    cells = _named(_read_cells(path, layout), layout)
+    for name in (*(keep or ()), *drop):
+        if name not in cells:
+            raise TableError(f"there is no column {name!r}; the first are {list(cells)[:5]}")
+    cells = cells[list(keep or cells.columns.unique())].drop(columns=list(drop))
+    if cells.columns.has_duplicates:
+        raise TableError(f"two columns are named {cells.columns[cells.columns.duplicated()][0]!r}")
+    if cells.empty:
+        raise TableError(f"no {'columns are left' if len(cells) else 'rows follow the header'}")
+    return _as_numbers(cells, layout, allow_missing)
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Write without the index. Text that a spreadsheet would run gets an apostrophe in front."""
+
+    def as_text(value: object) -> object:
+        risky = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
+        return f"'{value}" if risky else value
+
+    safe = frame.copy()
+    for name in safe.select_dtypes(exclude="number"):
+        safe[name] = safe[name].map(as_text)
+    safe.rename(columns=as_text).to_csv(path, index=False)
+
+
+def _read_cells(path: Path, layout: Layout) -> pd.DataFrame:
+    """Every cell as stripped text."""
+    if len(layout.sep) != 1 and layout.sep not in _SEPARATOR_NAMES:
+        raise TableError(f"--sep must be one character, 'tab' or 'space', not {layout.sep!r}")
+    try:
+        cells = pd.read_csv(
+            path,
+            sep=_SEPARATOR_NAMES.get(layout.sep, layout.sep),
+            encoding=layout.encoding,
+            skiprows=layout.skip_rows,
+            header=None,
+            dtype=str,
+            na_filter=False,
+            engine="python",  # The C parser cuts a cell short at a zero byte.
+        )
+    except UnicodeError:
+        raise TableError(f"this is not {layout.encoding} text; pass --encoding") from None
+    except pd.errors.ParserError as error:
+        raise TableError(f"{str(error).strip().rstrip('.')}; {_LAYOUT_ADVICE}") from None
+    except (OSError, EOFError, LookupError, ValueError, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise TableError(str(getattr(error, "strerror", None) or error)) from None
+    cells = cells.fillna("").map(str.strip)
+    return cells[(cells != "").any(axis=1)]
+
+
+def _named(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """The data rows, numbered from 1, under their column names."""
+    if cells.shape[1] < 2 or cells.empty:
+        raise TableError(f"found fewer than two columns; {_LAYOUT_ADVICE}")
+    cells = cells.loc[:, (cells != "").any()].iloc[:, int(layout.row_names) :]
+    if layout.header == "no":
+        names = [f"x{position + 1}" for position in cells]
+    else:
+        names, cells = list(cells.iloc[0]), cells.iloc[1:]
+    if "" in names:
+        raise TableError(
+            f"column {cells.columns[names.index('')] + 1} has no name; pass --row-names if the "
+            "first column names the rows, or --skip-rows if there are lines above the header"
+        )
+    return cells.set_axis(names, axis=1).set_axis(range(1, len(cells) + 1))
+
+
+def _as_numbers(cells: pd.DataFrame, layout: Layout, allow_missing: Sequence[str]) -> pd.DataFrame:
+    mark = re.escape(layout.decimal)
+    number = re.compile(rf"[+-]?(\d+({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?")
+
+    def value(text: str) -> float:
+        return float(text.replace(",", ".")) if number.fullmatch(text) else np.nan
+
+    if layout.header is None and all(map(number.fullmatch, cells)):
+        raise TableError("the first row is all numbers; pass --header yes or --header no")
+    numbers = cells.map(value).astype(float)
+    excused = cells.isin(_MISSING).to_numpy() & cells.columns.isin(allow_missing)
+    faults = np.argwhere(~np.isfinite(numbers.to_numpy()) & ~excused)
+    if len(faults):
+        row, column = faults[0]
+        text, place = cells.iat[row, column], f"in data row {cells.index[row]}"
+        if text in _MISSING:
+            fault = f"has a missing value {place}; fill it in or --drop the column"
+        else:
+            fault = f"holds {text!r} {place}, which is not a finite number; "
+            fault += "--drop a text column, or check --decimal and --skip-rows"
+        raise TableError(f"column {cells.columns[column]!r} {fault}")
+    return numbers

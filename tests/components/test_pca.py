@@ -1,0 +1,107 @@
+"""Moments and PCA."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxreg
+from tests import reference
+from tests.problems import BASE_X, WIDE_X, assert_derivative_matches_differences
+
+
+def aligned(loadings, expected):
+    return np.asarray(loadings) * np.sign((np.asarray(loadings) * expected).sum(0))
+
+
+@pytest.mark.parametrize("spec", reference.files("pca"))
+def test_reference_answers(spec):
+    X, _ = reference.design(spec)
+    data = jaxreg.Moments(cov=X, n=spec["data"]["n"]) if spec["data"]["kind"] == "matrix" else X
+    for case in spec["cases"]:
+        k, answer = case["params"]["n_components"], case["answer"]
+        fit = jaxreg.pca(data, k)
+        assert_allclose(fit.variance, answer["eigenvalues"][:k], rtol=1e-10)
+        assert_allclose(fit.variance_ratio, answer["variance_ratio"][:k], rtol=1e-10)
+        assert_allclose(aligned(fit.loadings, answer["loadings"]), answer["loadings"], atol=1e-10)
+
+
+def test_moments_are_centred_before_any_product():
+    summary = jaxreg.moments(BASE_X + 1e8)
+    assert_allclose(summary.cov, np.cov(BASE_X.T, bias=True), atol=1e-7)
+    assert_allclose(summary.corr, np.corrcoef(BASE_X.T), atol=1e-7)
+    assert_allclose(summary.std, BASE_X.std(0), atol=1e-7)
+    assert_allclose(jaxreg.moments(BASE_X * [0, 1, 1, 1, 1] + 0.1).corr[0], [1, 0, 0, 0, 0])
+    with pytest.raises(ValueError, match="X must be finite"):
+        jaxreg.moments(BASE_X * [np.inf, 1, 1, 1, 1])
+
+
+def test_data_and_their_moments_give_the_same_components():
+    direct, summarised = jaxreg.pca(BASE_X, 2), jaxreg.pca(jaxreg.moments(BASE_X), 2)
+    assert_allclose(direct.transform(BASE_X), summarised.transform(BASE_X), atol=1e-12)
+    assert_allclose(np.var(direct.transform(BASE_X), axis=0), direct.variance)
+    assert (direct.loadings.max(0) == np.abs(direct.loadings).max(0)).all()
+
+
+@pytest.mark.parametrize("shape", [(8, 30_011), (30_011, 8)])
+def test_a_long_side_is_reduced_in_blocks(shape):
+    X = np.random.default_rng(0).standard_normal(shape) * np.geomspace(1, 1e-3, shape[1])
+    _, singular, right = np.linalg.svd(X - X.mean(0), full_matrices=False)
+    fit = jaxreg.pca(X, 3)
+    assert_allclose(fit.variance, singular[:3] ** 2 / len(X))
+    assert_allclose(aligned(fit.loadings, right[:3].T), right[:3].T, atol=1e-11)
+
+
+def test_components_past_the_rank_have_no_variance():
+    fit = jaxreg.pca(WIDE_X, 20)
+    assert fit.variance[-1] == 0 < fit.variance[-2]
+    assert_allclose(fit.loadings.T @ fit.loadings, np.eye(20), atol=1e-12)
+    constant = jaxreg.pca(np.full((50, 5), 0.1), 2)
+    assert not constant.variance.any()
+    assert not constant.variance_ratio.any()
+    assert np.isnan(jaxreg.pca(BASE_X[:1], 1).variance).all()
+    with pytest.raises(ValueError, match="n_components must be between 1 and 20"):
+        jaxreg.pca(WIDE_X, 21)
+
+
+def test_signs_do_not_depend_on_row_order():
+    X = BASE_X[:, :2] / BASE_X[:, :2].std(0)
+    rng = np.random.default_rng(0)
+    assert all((jaxreg.pca(rng.permutation(X), 2).loadings[0] > 0).all() for _ in range(100))
+
+
+@pytest.mark.parametrize("unit", [1e20, 1e-25])
+def test_variances_outside_float32_are_refused(unit, float32):
+    for estimator in (jaxreg.moments, lambda X: jaxreg.pca(X, 2)):
+        with pytest.raises(ValueError, match="jax_enable_x64"):
+            estimator(BASE_X * unit)
+
+
+def test_an_indefinite_covariance_is_refused():
+    with pytest.raises(ValueError, match="positive semidefinite"):
+        jaxreg.pca(jaxreg.Moments(cov=np.ones((5, 5)) - 0.5 * np.eye(5), n=50), 2)
+
+
+@pytest.mark.parametrize("X", [WIDE_X, np.c_[BASE_X, np.zeros((50, 2))]], ids=["wide", "tied"])
+def test_derivatives(X):
+    def components(X):
+        fit = jaxreg.pca(X, 2)
+        return fit.loadings * fit.variance_ratio[None]
+
+    assert_derivative_matches_differences(components, X)
+
+
+def test_derivatives_at_tied_eigenvalues():
+    def slope(diagonal, k, entry):
+        nudge = np.zeros((3, 3))
+        nudge[0, entry] = nudge[entry, 0] = 1
+
+        def projection(t):
+            loadings = jaxreg.pca(jaxreg.Moments(cov=np.diag(diagonal) + t * nudge, n=9), k).loadings
+            return loadings[0] @ loadings[entry]
+
+        return jax.jit(jax.grad(projection))(0.0)
+
+    assert slope([4.0, 1, 1], 1, 1) == pytest.approx(1 / 3)
+    assert slope([4.0, 4, 1], 2, 2) == pytest.approx(1 / 3)
+    assert np.isnan(slope([4.0, 4, 1], 1, 1))
