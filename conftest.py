@@ -1,8 +1,15 @@
 """Settings shared by the tests and the docstring examples."""
 
+import os
+
 import jax
 import pytest
 
+# Compiling is nearly all of the suite's time, and these flags make it several times faster. Setting
+# XLA_FLAGS, even to nothing, tests the optimised code that users run.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0"
+)
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
