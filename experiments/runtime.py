@@ -9,19 +9,25 @@ from pathlib import Path
 import jax
 
 DEVICES = ("cpu", "gpu", "tpu")
+_MOST_CPU_DEVICES = 16
+_PACKAGES = ("jaxreg", "jax", "jaxlib", "numpy", "scikit-learn")
 
 
-def select_device(name: str, *, cache: bool = True) -> list[jax.Device]:
+def select_device(name: str, *, cache: bool = True, spread: bool = False) -> list[jax.Device]:
     """Compute on the named kind of device, in float64 where it has that type.
 
     Args:
         name: One of `DEVICES`. If there is none, the program exits with a one-line error.
         cache: Whether to keep compiled programs on disk, so that a later run starts at once. They
             go to `JAX_COMPILATION_CACHE_DIR` if it is set, and to the user's cache otherwise.
+        spread: Whether each CPU core becomes a device, unless `JAX_NUM_CPU_DEVICES` sets their
+            number. JAX must not have computed anything yet.
 
     Returns:
         All devices of that kind; the first becomes JAX's default.
     """
+    if spread and name == "cpu" and "JAX_NUM_CPU_DEVICES" not in os.environ:
+        jax.config.update("jax_num_cpu_devices", min(os.cpu_count() or 1, _MOST_CPU_DEVICES))
     try:
         devices = jax.devices(name)
     except RuntimeError:
@@ -45,7 +51,7 @@ def environment() -> dict[str, str | int]:
     (device,) = probe.devices()
     return {
         "python": platform.python_version(),
-        **{name: metadata.version(name) for name in ("jax", "jaxlib", "numpy", "scikit-learn")},
+        **{name: metadata.version(name) for name in _PACKAGES},
         "system": f"{platform.system()} {platform.machine()}",
         "processor": _processor(),
         "cores": os.cpu_count() or 1,
