@@ -1,5 +1,7 @@
 """Small seeded problems and independent checks that many tests share."""
 
+import contextlib
+
 import jax
 import numpy as np
 
@@ -10,6 +12,23 @@ BASE_X = _rng.standard_normal((50, 5))
 BASE_Y = 1 + BASE_X @ BETA + _rng.standard_normal(50) / 2
 WIDE_X = _rng.standard_normal((20, 50))
 WIDE_Y = WIDE_X[:, :5] @ BETA + _rng.standard_normal(20) / 2
+
+
+@contextlib.contextmanager
+def no_compilation():
+    """Fail if anything inside is compiled."""
+    events = []
+
+    def listen(event, duration, **details):
+        if event.endswith("backend_compile_duration"):
+            events.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+    assert not events, f"compiled {events}"
 
 
 def assert_derivative_matches_differences(function, *args, step=1e-6, rtol=1e-5, symmetric=()):

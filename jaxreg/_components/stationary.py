@@ -14,8 +14,8 @@ from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.results import result
 from jaxreg._solvers.homotopy import walk
 from jaxreg._solvers.lasso import differentiable
-from jaxreg._solvers.lasso_newton import MAX_STEPS, newton
-from jaxreg._solvers.lasso_problem import column_norms, default_max_iter, make_problem
+from jaxreg._solvers.lasso_newton import newton
+from jaxreg._solvers.lasso_problem import MAX_NEWTON_STEPS, column_norms, make_problem, most_knots
 from jaxreg._solvers.path_rules import AtPenalties
 from jaxreg._solvers.quadratic import Quadratic
 
@@ -79,13 +79,13 @@ def _descend(
 
     def from_scratch(alpha: Array, lam: Array) -> Array:
         problem = make_problem(cov, cov.times(alpha), norms=norms)
-        limit = jnp.asarray(default_max_iter(cov.max_active), jnp.int32)
+        limit = jnp.asarray(most_knots(cov.max_active), jnp.int32)
         return walk(problem, ridge, AtPenalties(lams=lam[None] / 2), limit)[0].coef[0]
 
     def from_last(component: Any) -> tuple[Array, Array]:
         alpha, beta, lam, unpenalised = component
         problem = make_problem(cov, cov.times(alpha), norms=norms)
-        steps = jnp.where(unpenalised, 0, jnp.asarray(MAX_STEPS, jnp.int32))
+        steps = jnp.where(unpenalised, 0, jnp.asarray(MAX_NEWTON_STEPS, jnp.int32))
         solution = newton(problem, lam / 2, ridge, jnp.where(unpenalised, alpha, beta), tol, steps)
         return solution.coef, solution.error
 

@@ -17,6 +17,7 @@ from jaxreg._regression.design import Sample, as_sample, make_design
 from jaxreg._regression.lasso import as_settings
 from jaxreg._regression.lasso_core import LassoFit, fit_penalised
 from jaxreg._regression.ols import ols
+from jaxreg._solvers.lasso import mending_on_demand
 
 _NO_PILOT = (
     "the default pilot is least squares, which needs a design of full rank; "
@@ -64,7 +65,7 @@ def adaptive_lasso(
         "tol": settings["tol"],
         "max_iter": settings["max_iter"],
     }
-    fit = _fit(sample, **arguments)
+    fit = mending_on_demand(_fit, sample, **arguments)
     return report(
         fit, "adaptive_lasso", {Status.NO_SOLUTION: _NO_PILOT}, **sample.arrays, **arguments
     )
@@ -72,7 +73,14 @@ def adaptive_lasso(
 
 @core
 def _fit(
-    sample: Sample, lam: Array, pilot: Array | None, gamma: Array, tol: Array, max_iter: Array
+    sample: Sample,
+    lam: Array,
+    pilot: Array | None,
+    gamma: Array,
+    tol: Array,
+    max_iter: Array,
+    *,
+    mend: bool,
 ) -> LassoFit:
     design, (n, p) = make_design(sample), sample.X.shape
     given = make_info(error=jnp.zeros_like(lam), valid=all_valid(pilot=pilot, gamma=gamma))
@@ -86,7 +94,7 @@ def _fit(
     size = jnp.abs(pilot * design.scale)
     at_zero = jnp.where(gamma > 0, jnp.inf, jnp.ones_like(gamma))
     penalty_weights = jnp.where(size > 0, jnp.where(size > 0, size, 1) ** -gamma, at_zero)
-    fit = fit_penalised(sample, lam, None, penalty_weights, tol, max_iter)
+    fit = fit_penalised(sample, lam, None, penalty_weights, tol, max_iter, mend=mend)
     piloted = make_info(error=jnp.zeros_like(lam), valid=True, solvable=has_pilot)
     info = combine_infos(fit.info, given, piloted)
     failed = has_failed(info.status)

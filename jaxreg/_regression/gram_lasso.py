@@ -17,7 +17,7 @@ from jaxreg._core.derivatives import finite_or_zero, nan_where
 from jaxreg._core.reporting import report
 from jaxreg._core.results import Info, Status, has_failed, make_info, result
 from jaxreg._core.validity import all_valid, valid_entries
-from jaxreg._solvers.lasso import solve_path, usable_penalties
+from jaxreg._solvers.lasso import mending_on_demand, solve_path, usable_penalties
 from jaxreg._solvers.lasso_problem import DEFAULT_TOL, default_max_iter, make_problem
 from jaxreg._solvers.quadratic import Gram
 
@@ -108,7 +108,7 @@ def _solve(
     tol, max_iter = as_stopping(
         tol, max_iter, dtype, default_tol=DEFAULT_TOL, default_max_iter=default_max_iter(p)
     )
-    fit = _fit(matrix, vector, lam, penalty_weights, tol, max_iter)
+    fit = mending_on_demand(_fit, matrix, vector, lam, penalty_weights, tol, max_iter)
     settings = {lam_name: lam, "penalty_weights": penalty_weights, "tol": tol, "max_iter": max_iter}
     return report(fit, function, _ADVICE, gram=matrix, target=vector, **settings)
 
@@ -121,6 +121,8 @@ def _fit(
     penalty_weights: Array | None,
     tol: Array,
     max_iter: Array,
+    *,
+    mend: bool,
 ) -> GramFit:
     valid = all_valid(
         gram=gram, target=target, penalty_weights=penalty_weights, tol=tol, max_iter=max_iter
@@ -128,7 +130,8 @@ def _fit(
     quadratic = Gram(matrix=finite_or_zero((gram + gram.T) / 2))
     problem = make_problem(quadratic, finite_or_zero(target), penalty_weights)
     convex = lax.stop_gradient(quadratic).is_semidefinite()
-    solution = solve_path(problem, usable_penalties(lam).ravel(), None, tol, max_iter)
+    lams = usable_penalties(lam).ravel()
+    solution = solve_path(problem, lams, None, tol if mend else None, max_iter)
     solution = jax.tree.map(lambda x: x.reshape(lam.shape + x.shape[1:]), solution)
     info = make_info(
         error=solution.error,

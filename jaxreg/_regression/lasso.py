@@ -12,6 +12,7 @@ from jaxreg._core.results import is_concrete
 from jaxreg._core.validity import describe_invalid
 from jaxreg._regression.design import Sample, as_sample
 from jaxreg._regression.lasso_core import LassoFit, fit_constrained, fit_penalised, penalty_grid
+from jaxreg._solvers.lasso import mending_on_demand
 from jaxreg._solvers.lasso_problem import DEFAULT_TOL, default_max_iter
 
 _N_LAMS = 100
@@ -238,6 +239,6 @@ def _default_grid(
 
 
 def _fit(function: str, sample: Sample, lam: Array, settings: dict[str, Any]) -> LassoFit:
-    fit = fit_penalised(sample, lam, **settings)
+    fit = mending_on_demand(fit_penalised, sample, lam, **settings)
     penalties = {"lams" if lam.ndim else "lam": lam}
     return report(fit, function, **sample.arrays, **settings, **penalties)

@@ -44,15 +44,17 @@ def fit_penalised(
     penalty_weights: Array | None,
     tol: Array,
     max_iter: Array,
+    *,
+    mend: bool,
 ) -> LassoFit:
-    """Fit at one λ or at a vector of them. `l1_ratio=None` is the lasso."""
+    """Fit at one λ or at a vector. `l1_ratio=None` is the lasso, and `mend` its safety net."""
     design = make_design(sample)
     problem, norms = _pose(sample, design, penalty_weights)
     l1, l2 = usable_penalties(lam).ravel(), None
     if l1_ratio is not None:
         share = jnp.where(all_valid(l1_ratio=l1_ratio), l1_ratio, 0.5)
         l1, l2 = l1 * share, l1 * (1 - share)
-    solution = solve_path(problem, l1, l2, tol, max_iter)
+    solution = solve_path(problem, l1, l2, tol if mend or l2 is not None else None, max_iter)
     solution = jax.tree.map(lambda x: x.reshape(lam.shape + x.shape[1:]), solution)
     valid = all_valid(l1_ratio=l1_ratio, penalty_weights=penalty_weights, max_iter=max_iter)
     inputs = (sample, lam, l1_ratio, penalty_weights)

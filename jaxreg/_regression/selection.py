@@ -1,5 +1,6 @@
 """Choose the lasso's penalty by cross-validation."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from jaxreg._regression.design import Sample, as_sample
 from jaxreg._regression.lasso import as_grid, as_settings
 from jaxreg._regression.lasso_core import LassoFit, fit_penalised
 from jaxreg._resample import fold_of_each_row
+from jaxreg._solvers.lasso import mending_on_demand
 
 _ADVICE = {Status.INVALID_INPUT: "all the rows with positive weight fall in one fold"}
 
@@ -85,7 +87,8 @@ def lasso_cv(
     require_option("rule", rule, ("min", "1se"))
     settings = as_settings(sample, l1_ratio, penalty_weights, tol, max_iter)
     grid = as_grid(sample, lams, settings)
-    chosen = _cross_validate(key, sample, grid, settings, rule == "1se", n_folds=n_folds)
+    fit = functools.partial(_cross_validate, n_folds=n_folds)
+    chosen = mending_on_demand(fit, key, sample, grid, settings, rule == "1se")
     return report(chosen, "lasso_cv", _ADVICE, **sample.arrays, **settings, lams=grid)
 
 
@@ -98,6 +101,7 @@ def _cross_validate(
     prefer_sparse: bool,
     *,
     n_folds: int,
+    mend: bool,
 ) -> LassoCV:
     folds = fold_of_each_row(key, len(sample.y), n_folds)
     weights = jnp.ones_like(sample.y) if sample.weights is None else sample.weights
@@ -105,7 +109,7 @@ def _cross_validate(
     def without(fold: Array) -> tuple[LassoFit, Array, Array]:
         held_out = jnp.where(folds == fold, weights, 0)
         training = replace(sample, weights=jnp.where(folds == fold, 0, weights))
-        path = fit_penalised(training, lams, **settings)
+        path = fit_penalised(training, lams, **settings, mend=mend)
         squares = (path.predict(sample.X) - sample.y[None]) ** 2
         return path, squares @ held_out / nonzero_or_one(held_out.sum()), held_out.any()
 

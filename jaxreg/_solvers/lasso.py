@@ -2,34 +2,54 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxreg._core.compiling import precise
 from jaxreg._core.derivatives import implicit
 from jaxreg._core.lanes import map_lanes
 from jaxreg._core.linalg import nonzero_or_one
+from jaxreg._core.results import Status, is_concrete
 from jaxreg._core.validity import valid_entries
 from jaxreg._solvers.homotopy import walk
 from jaxreg._solvers.lasso_newton import Solution, newton
-from jaxreg._solvers.lasso_problem import LassoProblem
+from jaxreg._solvers.lasso_problem import MAX_NEWTON_STEPS, LassoProblem, most_knots
 from jaxreg._solvers.path_rules import AtBound, AtPenalties
+
+T = TypeVar("T")
 
 # A path point with a larger error is a worse start than its neighbour's solution.
 _USABLE_START = 1e-3
 
 
 def solve_path(
-    problem: LassoProblem, l1: Array, l2: Array | None, tol: Array, max_iter: Array
+    problem: LassoProblem, l1: Array, l2: Array | None, tol: Array | None, max_iter: Array
 ) -> Solution:
-    """Solve at each of the penalties, shape (m,), in any order. `l2=None` is the lasso."""
+    """Solve at each of the penalties, shape (m,), in any order.
+
+    `l2=None` is the lasso, for which `tol=None` leaves out the safety net.
+    """
     solution = _solve_in_one_pass(*lax.stop_gradient((problem, l1, l2, tol, max_iter)))
     attach = jax.vmap(differentiable, in_axes=(None, 0, 0, 0))
     coef = attach(problem, solution.coef, l1, jnp.zeros_like(l1) if l2 is None else l2)
     return replace(solution, coef=coef)
+
+
+def mending_on_demand(fit: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+    """Call `fit`, whose static `mend` turns on the safety net, with the net only if needed.
+
+    The net doubles the time to compile. A plain call can wait and see whether its answer is
+    certified without it; a traced call cannot.
+    """
+    if is_concrete((args, kwargs)):
+        quick: Any = fit(*args, **kwargs, mend=False)
+        if is_concrete(quick) and Status.NOT_CONVERGED not in np.asarray(quick.info.status):
+            return quick
+    return fit(*args, **kwargs, mend=True)
 
 
 def solve_constrained(
@@ -90,10 +110,11 @@ def _invert_bound_gap(
 @jax.jit
 @precise
 def _solve(
-    problem: LassoProblem, l1: Array, l2: Array | None, tol: Array, max_iter: Array
+    problem: LassoProblem, l1: Array, l2: Array | None, tol: Array | None, max_iter: Array
 ) -> Solution:
     """The homotopy where the path is piecewise linear, and Newton for whatever is left."""
     if l2 is not None:
+        assert tol is not None
         unsolved = Solution(
             coef=jnp.zeros((len(l1), len(problem.target)), l1.dtype),
             error=jnp.full_like(l1, jnp.inf),
@@ -101,10 +122,17 @@ def _solve(
         )
         return _finish(problem, l1, l2, unsolved, tol, max_iter)
     l2 = jnp.zeros_like(l1)
-    points, _ = walk(problem, l2[0], AtPenalties(lams=l1), max_iter)
+    points, _ = walk(problem, l2[0], AtPenalties(lams=l1), _split_budget(problem, max_iter)[0])
     error = jax.vmap(problem.error)(points.coef, l1, l2)
     path = Solution(coef=points.coef, error=error, n_iter=points.n_knots)
-    return _finish(problem, l1, l2, path, tol, max_iter)
+    return path if tol is None else _finish(problem, l1, l2, path, tol, max_iter)
+
+
+def _split_budget(problem: LassoProblem, max_iter: Array) -> tuple[Array, Array]:
+    """The most knots and the most Newton steps, so that neither can use up the other's share."""
+    knots = most_knots(problem.quadratic.max_active)
+    spare = jnp.maximum(max_iter - knots - MAX_NEWTON_STEPS, 0)
+    return jnp.minimum(knots + spare, max_iter), MAX_NEWTON_STEPS + spare
 
 
 def _finish(
@@ -114,7 +142,7 @@ def _finish(
 
     As a loop and not a branch, this costs nothing under vmap when no lane needs it.
     """
-    strength = l1 + l2
+    strength, (_, max_steps) = l1 + l2, _split_budget(problem, max_iter)
 
     def mend(state: tuple[Solution, Array]) -> tuple[Solution, Array]:
         path, waiting = state
@@ -124,7 +152,9 @@ def _finish(
         nearest = jnp.argmin(jnp.where(neighbours, strength, jnp.inf))
         start = jnp.where(neighbours.any(), path.coef[nearest], 0)
         start = jnp.where(old.error < _USABLE_START, old.coef, start)
-        new = newton(problem, l1[i], l2[i], start, tol, max_iter - old.n_iter)
+        new = newton(
+            problem, l1[i], l2[i], start, tol, jnp.minimum(max_iter - old.n_iter, max_steps)
+        )
         better = jax.tree.map(lambda a, b: jnp.where(new.error < old.error, a, b), new, old)
         better = replace(better, n_iter=old.n_iter + new.n_iter)
         return jax.tree.map(lambda x, row: x.at[i].set(row), path, better), waiting.at[i].set(False)
@@ -134,7 +164,7 @@ def _finish(
 
 @jax.custom_batching.custom_vmap
 def _solve_in_one_pass(
-    problem: LassoProblem, l1: Array, l2: Array | None, tol: Array, max_iter: Array
+    problem: LassoProblem, l1: Array, l2: Array | None, tol: Array | None, max_iter: Array
 ) -> Solution:
     return _solve(problem, l1, l2, tol, max_iter)
 

@@ -13,7 +13,6 @@ from jaxreg._core.linalg import epsilon, soft_threshold
 from jaxreg._core.results import result
 from jaxreg._solvers.lasso_problem import LassoProblem
 
-MAX_STEPS = 300
 _MAX_DAMPING = 0.1
 _SHORT_STEP = 0.1
 _SHORTEST_STEP = 1e-9
@@ -126,9 +125,8 @@ def newton(
         ),
         polishes_left=jnp.asarray(_POLISHES, jnp.int32),
     )
-    limit = jnp.minimum(max_iter, MAX_STEPS)
 
     def unfinished(now: _Iterate) -> Array:
-        return (now.polishes_left > 0) & (now.best.n_iter < limit)
+        return (now.polishes_left > 0) & (now.best.n_iter < max_iter)
 
     return lax.while_loop(unfinished, step, first).best

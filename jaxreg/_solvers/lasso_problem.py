@@ -8,6 +8,7 @@ from jaxreg._core.results import result
 from jaxreg._solvers.quadratic import Quadratic
 
 DEFAULT_TOL = (1e-4, 1e-8)
+MAX_NEWTON_STEPS = 300
 
 
 @result
@@ -78,6 +79,11 @@ def column_norms(quadratic: Quadratic) -> Array:
     return jnp.sqrt(jnp.where(diagonal > 0, diagonal, 1))
 
 
+def most_knots(n_active: int) -> int:
+    """Room for each variable to enter and leave five times. A longer path is going in circles."""
+    return 10 * n_active + 100
+
+
 def default_max_iter(n_active: int) -> int:
-    """Room for each variable to enter and leave the path ten times."""
-    return 20 * n_active + 500
+    """Room for a whole path, and for Newton steps after it."""
+    return most_knots(n_active) + MAX_NEWTON_STEPS

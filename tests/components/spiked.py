@@ -18,7 +18,9 @@ def best_knot(kernel, alpha, charge, adaptive, max_nonzero=np.inf):
     scale = np.abs(alpha) if adaptive else np.ones_like(alpha)
     # LARS stops at an absolute threshold, so give it large numbers.
     gram, target = kernel * np.outer(scale, scale), 1e8 * scale * (kernel @ alpha)
-    knots = lars_path_gram(target, gram, n_samples=1, method="lasso", eps=1e-16)[2].T * scale / 1e8
+    # Past the kernel's rank it would follow rounding noise, so stop just above zero.
+    path = lars_path_gram(target, gram, n_samples=1, method="lasso", eps=1e-16, alpha_min=1e-4)
+    knots = path[2].T * scale / 1e8
     knots[np.abs(knots) < 1e-14] = 0
     df = np.count_nonzero(knots, axis=1)
     scores = np.einsum("mi,ij,mj->m", alpha - knots, kernel, alpha - knots) + charge * df

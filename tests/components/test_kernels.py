@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import jaxreg
 from jaxreg import kernels
 from tests.components import spiked
+from tests.problems import no_compilation
 
 KEY = jax.random.key(0)
 WIDE = spiked.draw(np.random.default_rng(0), 40, 50)[0]
@@ -82,22 +83,18 @@ def test_float32_says_when_it_cannot_resolve_a_kernel(float32):
 
 
 def test_a_vmap_over_rho_is_a_loop_compiled_once(wide_boot):
-    traces = []
+    def fit(rho):
+        return jaxreg.gas_pca(WIDE, 2, kernel=kernels.glasso(wide_boot, rho), criterion="aic").B
 
-    @jax.jit
-    def sweep(rhos):
-        traces.append(rhos)
-        return jax.vmap(lambda rho: jaxreg.gas_pca(WIDE, 2, kernel=kernels.glasso(wide_boot, rho)))(rhos)
-
-    for rhos in ([1e-3, 2e-3], [3e-3, 5e-4]):
-        loop = [jaxreg.gas_pca(WIDE, 2, kernel=kernels.glasso(wide_boot, rho)).B for rho in rhos]
-        assert_allclose(sweep(np.array(rhos)).B, loop, atol=1e-7)
-    assert len(traces) == 1
+    sweep = jax.jit(jax.vmap(fit))
+    assert_allclose(sweep(np.array([1e-3, 2e-3])), [fit(1e-3), fit(2e-3)], atol=1e-7)
+    with no_compilation():
+        assert_allclose(sweep(np.array([3e-3, 5e-4])), [fit(3e-3), fit(5e-4)], atol=1e-7)
 
 
 def test_a_kernel_too_large_to_hold_is_refused_before_any_work():
     def build(X):
         return kernels.pinv(kernels.bootstrap(KEY, X, 2))
 
-    with pytest.raises(ValueError, match="past the limit.*factor kernel"):
+    with pytest.raises(ValueError, match=r"past the limit.*factor kernel"):
         jax.eval_shape(build, jax.ShapeDtypeStruct((20, 200_000), float))

@@ -97,7 +97,9 @@ def test_derivatives_at_tied_eigenvalues():
         nudge[0, entry] = nudge[entry, 0] = 1
 
         def projection(t):
-            loadings = jaxreg.pca(jaxreg.Moments(cov=np.diag(diagonal) + t * nudge, n=9), k).loadings
+            loadings = jaxreg.pca(
+                jaxreg.Moments(cov=np.diag(diagonal) + t * nudge, n=9), k
+            ).loadings
             return loadings[0] @ loadings[entry]
 
         return jax.jit(jax.grad(projection))(0.0)

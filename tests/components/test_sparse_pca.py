@@ -21,7 +21,7 @@ def assert_b_is_the_best_knot(fit, kernels, charge, adaptive, max_nonzero=(np.in
         alpha = np.asarray(fit.A[:, j])
         beta, score = spiked.best_knot(kernel, alpha, charge, adaptive, max_nonzero[j])
         assert_allclose(fit.B[:, j], beta, atol=1e-8)
-        assert fit.n_nonzero[j] == np.count_nonzero(beta)
+        assert int(fit.n_nonzero[j]) == np.count_nonzero(beta)
         assert fit.score[j] == pytest.approx(score)
 
 
@@ -62,7 +62,9 @@ def test_a_round_moves_the_targets_to_the_polar_factor():
 def test_the_factor_search_finds_the_best_knot():
     rng = np.random.default_rng(1)
     for trial in range(30):
-        X = spiked.draw(rng, 40, 50, 0.2)[0] @ (np.eye(50) + trial / 100 * rng.normal(size=(50, 50)))
+        X = spiked.draw(rng, 40, 50, 0.2)[0] @ (
+            np.eye(50) + trial / 100 * rng.normal(size=(50, 50))
+        )
         kernels = np.asarray(jaxreg.kernels.factor(X, 2).dense())
         assert_b_is_the_best_knot(jaxreg.gas_pca(X, 2), kernels, np.log(40 * 50) / 40, True)
         capped = jaxreg.gas_pca(X, 2, criterion=0.0, max_nonzero=[7, 30])
