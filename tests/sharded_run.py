@@ -79,6 +79,7 @@ def main(role):
         jax.distributed.initialize(COORDINATOR, 2, int(role), coordinator_bind_address=COORDINATOR)
         assert jax.process_count() == 2
         check_against_one_device(jax.devices())
+        check_transformed_and_nested(jax.devices())
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ T = TypeVar("T")
 def run_compiled(function: Callable[[], T], sharding: jax.sharding.Sharding | None = None) -> T:
     """Return `function()` from one compiled program, its inputs first placed by `sharding`."""
     traced, shapes = jax.make_jaxpr(lambda: function(), return_shape=True)()
-    inputs = traced.consts if sharding is None else jax.device_put(traced.consts, sharding)
+    inputs = traced.consts if sharding is None else [_place(x, sharding) for x in traced.consts]
     evaluate = functools.partial(jax.core.eval_jaxpr, traced.jaxpr)
     if is_concrete(inputs):
         slot = _slot_for(_operations(traced.jaxpr))
@@ -41,6 +41,17 @@ def largest_array_bytes(function: Callable[..., Any], *args: Any) -> int:
     arrays = (var.aval for step in _all_steps(traced.jaxpr) for var in step.outvars)
     sizes = (a.size * a.dtype.itemsize for a in arrays if isinstance(a, jax.core.ShapedArray))
     return max(sizes, default=0)
+
+
+def _place(array: Any, sharding: jax.sharding.Sharding) -> jax.Array:
+    """`jax.device_put`, which takes local arrays to other processes' devices only from the host."""
+    local = isinstance(array, jax.Array) and is_concrete(array) and array.is_fully_addressable
+    if local and not sharding.is_fully_addressable:
+        if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+            bits = _place(jax.random.key_data(array), sharding)
+            return jax.random.wrap_key_data(bits, impl=jax.random.key_impl(array))
+        array = np.asarray(array)
+    return jax.device_put(array, sharding)
 
 
 def _all_steps(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
