@@ -38,7 +38,8 @@ def _from_svd(data: Decomposed, lam: Array) -> RidgeValues:
     design, factors = data.design, data.factors
     U, y = factors.U, data.root_weighted_y
     unit = nonzero_or_one(lax.stop_gradient(jnp.maximum(factors.d[0], jnp.sqrt(lam))))
-    d, lam = factors.d / unit, lam / unit / unit
+    # The barrier stops the compiler from dividing once by unit², which can leave the float's range.
+    d, lam = factors.d / unit, lax.optimization_barrier(lam / unit) / unit
     inverse = jnp.where(factors.kept, 1 / jnp.where(factors.kept, d**2 + lam, 1), 0)
     projection = y @ U
 

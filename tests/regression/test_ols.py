@@ -74,7 +74,7 @@ def test_is_within_a_digit_of_lm_on_nist_in_any_row_order(spec):
     for order in [np.arange(len(y)), *(rng.permutation(len(y)) for _ in range(10))]:
         fit = ols(X[order], y[order])
         for name, found in {"coef": fit.params, "se": fit.stderr}.items():
-            truth = certified[name]
+            truth = certified[name].astype(float)
             error = np.abs(found - truth) / np.where(truth == 0, 1, np.abs(truth))
             assert error.max() <= 10 ** (1 - case["check"][f"digits_r_lm_{name}"]), name
 
