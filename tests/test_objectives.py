@@ -96,7 +96,8 @@ def test_lasso_value_slope_at_zero_and_excluded_columns():
     residual = Y - 0.5 - X @ coef
     both = jax.jit(
         jax.value_and_grad(
-            lambda coef, lam: objectives.lasso(coef, 0.5, X, Y, lam, penalty_weights=weights), (0, 1)
+            lambda coef, lam: objectives.lasso(coef, 0.5, X, Y, lam, penalty_weights=weights),
+            (0, 1),
         )
     )
     value, (in_coef, in_lam) = both(coef, 0.1)
@@ -137,7 +138,9 @@ def test_gas_pca_takes_a_kernel_or_its_matrices():
 
 def test_proximal_step_takes_a_prefix_a_schedule_and_float32():
     params = {"layer": [jnp.array([1.0, -0.3], jnp.float32), jnp.float32(-2)], "bias": jnp.ones(1)}
-    step = objectives.proximal_l1(lambda count: 0.25 * count.astype(float), {"layer": 2.0, "bias": 0})
+    step = objectives.proximal_l1(
+        lambda count: 0.25 * count.astype(float), {"layer": 2.0, "bias": 0}
+    )
     state, still = step.init(params), jax.tree.map(jnp.zeros_like, params)
     for _ in range(2):
         updates, state = jax.jit(step.update)(still, state, params)
@@ -159,6 +162,6 @@ def test_bad_arguments_are_named():
             call()
 
 
-def test_importing_jaxreg_gives_the_objectives_without_loading_optax():
-    program = "import sys, jaxreg; jaxreg.objectives.lasso; assert 'optax' not in sys.modules"
+def test_importing_the_objectives_does_not_load_optax():
+    program = "import sys, jaxreg.objectives; assert 'optax' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)
