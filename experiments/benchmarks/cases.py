@@ -91,8 +91,11 @@ class Workload:
     Attributes:
         build: Makes the case.
         speedup: The goal for the fastest peer's time, or the baseline's, over jaxreg's.
+        over_glmnet: The goal for glmnet's time over jaxreg's.
         baseline: Another workload, to stand in for the peers.
-        cores: How many cores the process may use.
+        cores: If given, the process may use so many cores and is timed by the wall clock.
+        grows: Whether the runs are a base size, ten times its n and ten times its p.
+        compile_seconds: The goal for compiling the base size.
         seconds: The goal for jaxreg's time.
         megabytes: The goal for the process's peak memory.
         table: The data file that the case reads, if any.
@@ -100,8 +103,11 @@ class Workload:
 
     build: Callable[[], Case]
     speedup: float | None = None
+    over_glmnet: float | None = None
     baseline: str | None = None
-    cores: int = 1
+    cores: int | None = None
+    grows: bool = False
+    compile_seconds: float | None = None
     seconds: float | None = None
     megabytes: float | None = None
     table: Path | None = None

@@ -14,7 +14,7 @@ from experiments.benchmarks.cases import Case, Run
 _SIZES = ((1000, 100), (10000, 100), (1000, 1000))
 
 REGRESSIONS: dict[str, Callable[[Any, Any], Any]] = {
-    "ols": lambda X, y: jaxreg.ols(X, y, intercept=False),
+    "ols": jaxreg.ols,
     "ridge": lambda X, y: jaxreg.ridge(X, y, 1.0),
     "ridge_constrained": lambda X, y: jaxreg.ridge_constrained(X, y, 0.1),
     "pcr": lambda X, y: jaxreg.pcr(X, y, 10),
@@ -33,8 +33,8 @@ DECOMPOSITIONS: dict[str, Callable[[Any], Any]] = {
 SQUARE: dict[str, Callable[[Any], Any]] = {
     "glasso": lambda X: jaxreg.glasso(jaxreg.moments(X).cov, 0.2),
     "quic": lambda X: jaxreg.quic(jaxreg.moments(X).cov, 0.2),
-    "kernels.bootstrap": lambda X: jaxreg.kernels.bootstrap(
-        jax.random.key(0), X, 2, n_replicates=100
+    "bootstrap-kernel": lambda X: jaxreg.kernels.glasso(
+        jaxreg.kernels.bootstrap(jax.random.key(0), X, 2, n_replicates=20), 0.01
     ),
 }
 

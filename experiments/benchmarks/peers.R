@@ -61,14 +61,23 @@ read_problems <- function() {
   problems
 }
 
+mean_time <- function(call) {
+  clock <- function() sum(proc.time()[c("user.self", "sys.self")])
+  start <- clock()
+  count <- 0
+  while ((elapsed <- clock() - start) < 0.05 || count == 0) {
+    call()
+    count <- count + 1
+  }
+  elapsed / count
+}
+
 problems <- read_problems()
 cat(name, format(packageVersion(name)), "\n")
 requests <- file("stdin", "r")
 while (length(request <- readLines(requests, 1))) {
   tol <- if (request == "default") NULL else as.numeric(request)
-  start <- Sys.time()
-  fits <- lapply(problems, routines[[name]], tol)
-  seconds <- as.numeric(Sys.time() - start, units = "secs")
+  seconds <- mean_time(function() fits <<- lapply(problems, routines[[name]], tol))
   writeBin(as.numeric(unlist(lapply(fits, function(fit) fit()))), file.path(folder, "answer"))
   cat(seconds, "\n")
 }

@@ -3,10 +3,11 @@
 A peer runs in its own process, so that a hopeless call can be abandoned. It reads the problems from
 a folder: shapes.txt lists the arrays, each a file of doubles in row-major order with one slice for
 each problem. It prints its version, or "absent". Then for each line of input, a tolerance or
-"default", it solves all the problems, writes the file "answer", and prints the seconds taken.
+"default", it solves all the problems, writes the file "answer", and prints the CPU seconds taken.
 """
 
 import contextlib
+import functools
 import select
 import shutil
 import subprocess
@@ -66,16 +67,15 @@ def _measure(workload: str, case: Case, peer: Peer, rscript: str) -> Iterator[Ro
         return
 
     with _started(command, peer.name, case, count) as (ask, folder):
-        tried: dict[str, Row] = {}
 
+        @functools.cache
         def attempt(setting: str) -> Row:
             seconds = float(ask(setting, peer.limit))
             violation = case.worst_violation(np.fromfile(folder / "answer"), count)
             passed = bool(violation <= case.accuracy)
-            tried[setting] = replace(
+            return replace(
                 blank, setting=setting, seconds=seconds, violation=violation, counts=passed
             )
-            return tried[setting]
 
         def timed(row: Row) -> Row:
             seconds = best_time(lambda: float(ask(row.setting, peer.limit)), first=row.seconds)
@@ -84,14 +84,14 @@ def _measure(workload: str, case: Case, peer: Peer, rscript: str) -> Iterator[Ro
 
         stage = "default"
         try:
-            blank = replace(blank, version=ask(None, _STARTUP_SECONDS))
-            if blank.version == "absent":
+            if (version := ask(None, _STARTUP_SECONDS)) == "absent":
                 raise PeerStopped("absent: not installed in R")
+            blank = replace(blank, version=version)
             yield timed(attempt("default"))
             if peer.exponent is not None:
                 stage = "accurate"
                 exponent = loosest_passing(lambda e: attempt(f"1e{e}").counts, peer.exponent)
-                yield timed(tried[f"1e{exponent}"])
+                yield timed(attempt(f"1e{exponent}"))
         except PeerStopped as reason:
             yield replace(blank, setting=stage, note=str(reason))
 

@@ -13,6 +13,7 @@ from sklearn.covariance import graphical_lasso
 from sklearn.linear_model import RidgeCV, enet_path, lars_path
 
 from experiments.benchmarks.cases import Problem
+from experiments.benchmarks.timing import mean_time
 
 
 def _weighted_design(problem: Problem) -> tuple[np.ndarray, np.ndarray, np.ndarray | float]:
@@ -74,11 +75,14 @@ def serve(folder: Path, name: str) -> None:
         arrays[key] = np.fromfile(folder / key).reshape([int(length) for length in shape])
     problems = [dict(zip(arrays, row, strict=True)) for row in zip(*arrays.values(), strict=True)]
     print("scikit-learn", sklearn.__version__, flush=True)
+    answers: list[np.ndarray] = []
+
+    def solve_all(tol: float | None) -> None:
+        answers[:] = [_ROUTINES[name](problem, tol) for problem in problems]
+
     for request in sys.stdin:
         tol = None if request.strip() == "default" else float(request)
-        start = time.perf_counter()
-        answers = [_ROUTINES[name](problem, tol) for problem in problems]
-        seconds = time.perf_counter() - start
+        seconds = mean_time(partial(solve_all, tol), time.process_time)
         np.stack(answers).tofile(folder / "answer")
         print(seconds, flush=True)
 

@@ -9,12 +9,13 @@ import numpy as np
 from experiments.benchmarks import comparisons, costs, datasets
 from experiments.benchmarks.cases import Case, Workload
 
+# For each shape, the goals against the fastest peer and against glmnet.
 _PATH_GOALS = {
-    (1000, 100): 5,
-    (200, 2000): 2.5,
-    (100, 10000): 2.5,
-    (5000, 1000): 5,
-    (1000, 5000): 1.5,
+    (1000, 100): (5, 3),
+    (200, 2000): (2.5, 10),
+    (100, 10000): (2.5, 10),
+    (5000, 1000): (5, None),
+    (1000, 5000): (1.5, None),
 }
 
 
@@ -36,11 +37,14 @@ def _against_peers() -> dict[str, Workload]:
         return comparisons.precision_matrices(50 * datasets.loading_covariances(200), 50 * 0.01)
 
     return {
-        **{f"W1-{n}x{p}": Workload(partial(path, n, p), x) for (n, p), x in _PATH_GOALS.items()},
+        **{
+            f"W1-{n}x{p}": Workload(partial(path, n, p), *goals)
+            for (n, p), goals in _PATH_GOALS.items()
+        },
         "elastic-net-200x2000": Workload(partial(path, 200, 2000, 0.5), 1.5),
-        "W2": Workload(partial(comparisons.bootstrap_paths, 200), 20),
-        "W3-cond1e2": Workload(partial(comparisons.gram_paths, 1e2), 40),
-        "W3-cond1e6": Workload(partial(comparisons.gram_paths, 1e6), 40),
+        "W2": Workload(partial(comparisons.bootstrap_paths, 200), 20, 15),
+        "W3-cond1e2": Workload(partial(comparisons.gram_paths, 1e2), 40, 20),
+        "W3-cond1e6": Workload(partial(comparisons.gram_paths, 1e6), 40, 20),
         "W4-rho0.1": Workload(partial(graphs, 200, 40, 50, 0.1), 2),
         "W4-rho0.01": Workload(partial(graphs, 200, 40, 50, 0.01, 10), 15),
         "W4-boot": Workload(kernels, 1),
@@ -92,8 +96,10 @@ def _alone() -> dict[str, Workload]:
     for estimator, count in (("paths", 2000), ("glasso", 500)):
         one, two = f"cores-{estimator}-1", f"cores-{estimator}-2"
         batch = partial(costs.resampled, estimator, count)
-        listed[one] = Workload(batch)
+        listed[one] = Workload(batch, cores=1)
         listed[two] = Workload(partial(batch, sharded=True), 1.6, baseline=one, cores=2)
-    for name in (*costs.REGRESSIONS, *costs.DECOMPOSITIONS, *costs.SQUARE):
-        listed[f"growth-{name}"] = Workload(partial(costs.growth, name))
+    for names, goal in ((costs.REGRESSIONS, 3), (costs.DECOMPOSITIONS, 6), (costs.SQUARE, None)):
+        for name in names:
+            build = partial(costs.growth, name)
+            listed[f"growth-{name}"] = Workload(build, grows=True, compile_seconds=goal)
     return listed
