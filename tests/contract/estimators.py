@@ -1,0 +1,114 @@
+"""Every estimator behind one signature, `fit(X, y, setting, **options)`."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import numpy as np
+import pytest
+
+import jaxreg
+from jaxreg import kernels
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimator:
+    """`setting` is traced. `answer` names the main field, and `float32` bounds its relative error."""
+
+    name: str
+    fit: Callable
+    settings: tuple
+    answer: str = "coef"
+    float32: float = 1e-5
+    differentiable: bool = True
+    takes_y: bool = True
+    takes_rows: bool = True
+    has_setting: bool = True
+
+    def __call__(self, X, y, setting=None, **options):
+        return self.fit(X, y, self.settings[0] if setting is None else setting, **options)
+
+    def value(self, fit):
+        return getattr(getattr(fit, "fit", fit), self.answer)
+
+
+def _gram(X, y):
+    with np.errstate(invalid="ignore"), jax.default_matmul_precision("highest"):
+        return X.T @ X / len(X), y @ X / len(X)
+
+
+def _grid(top):
+    return [top, top / 10, top / 100]
+
+
+def _path(X, y, top, **options):
+    return jaxreg.lasso_path(X, y, _grid(top), **options)
+
+
+def _cross_validated(X, y, top, **options):
+    return jaxreg.lasso_cv(None, X, y, _grid(top), n_folds=3, **options)
+
+
+def _precision(solver):
+    def fit(X, y, lam):
+        return solver(_gram(X, y)[0], lam)
+
+    options = {"answer": "precision", "float32": 2e-3, "takes_y": False, "takes_rows": False}
+    return Estimator(solver.__name__, fit, (0.05, 0.1), **options)
+
+
+def _components(name, fit, settings, float32=1e-4, differentiable=False, **options):
+    def on_rows(X, y, setting):
+        return fit(X, min(2, *np.shape(X)) or 1, setting)
+
+    options |= {"float32": float32, "differentiable": differentiable, "takes_y": False}
+    return Estimator(name, on_rows, settings, "loadings", **options)
+
+
+def _with_bootstrap(build):
+    def fit(X, k, criterion):
+        boot = kernels.bootstrap(jax.random.key(0), X, k, n_replicates=50, resample="rows")
+        return jaxreg.gas_pca(X, k, kernel=build(boot), criterion=criterion)
+
+    return fit
+
+
+REGRESSIONS = [
+    Estimator("ols", lambda X, y, _, **o: jaxreg.ols(X, y, **o), (0.0, 0.0), has_setting=False),
+    Estimator("ridge", jaxreg.ridge, (1.0, 20.0)),
+    Estimator("ridge_constrained", jaxreg.ridge_constrained, (4.0, 9.0), float32=1e-4),
+    Estimator("pcr", jaxreg.pcr, (2, 3), float32=1e-4),
+    Estimator("lasso", jaxreg.lasso, (0.1, 0.5)),
+    Estimator(
+        "elastic_net", lambda X, y, s, **o: jaxreg.elastic_net(X, y, s, 0.5, **o), (0.1, 0.5)
+    ),
+    Estimator("adaptive_lasso", jaxreg.adaptive_lasso, (0.1, 0.5)),
+    Estimator("lasso_constrained", jaxreg.lasso_constrained, (2.0, 4.0)),
+    Estimator("lasso_path", _path, (1.0, 2.0)),
+    Estimator("lasso_cv", _cross_validated, (1.0, 2.0)),
+]
+COMPONENTS = [
+    _components("pca", lambda X, k, _: jaxreg.pca(X, k), (0.0, 0.0), 1e-5, True, has_setting=False),
+    _components("spca", jaxreg.spca, (0.1, 0.3), 2e-2, True),
+    _components("spca_selected", lambda X, k, c: jaxreg.spca(X, k, criterion=c), (2.0, 4.0)),
+    _components("sas_pca", jaxreg.sas_pca, (0.01, 0.05)),
+    _components("gas_pca", lambda X, k, c: jaxreg.gas_pca(X, k, criterion=c), (0.1, 0.5)),
+    _components("gas_pca_inverse", _with_bootstrap(kernels.inverse), (0.01, 0.1)),
+]
+ON_MATRICES = [
+    Estimator(
+        "gram_lasso",
+        lambda X, y, s: jaxreg.gram_lasso(*_gram(X, y), s),
+        (0.1, 0.5),
+        takes_rows=False,
+    ),
+    _precision(jaxreg.glasso),
+    _precision(jaxreg.quic),
+]
+ALL = REGRESSIONS + COMPONENTS + ON_MATRICES
+
+
+def each(estimators, without=()):
+    """Run a test once for each estimator."""
+    chosen = [pytest.param(e, id=e.name) for e in estimators if e.name not in without]
+    return pytest.mark.parametrize("estimator", chosen)
