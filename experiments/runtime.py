@@ -26,8 +26,8 @@ def select_device(name: str, *, cache: bool = True, spread: bool = False) -> lis
     Returns:
         All devices of that kind; the first becomes JAX's default.
     """
-    if spread and name == "cpu" and "JAX_NUM_CPU_DEVICES" not in os.environ:
-        jax.config.update("jax_num_cpu_devices", min(os.cpu_count() or 1, _MOST_CPU_DEVICES))
+    if spread and name == "cpu":
+        _make_cpu_devices()
     try:
         devices = jax.devices(name)
     except RuntimeError:
@@ -60,6 +60,15 @@ def environment() -> dict[str, str | int]:
         "device_count": jax.device_count(device.platform),
         "dtype": probe.dtype.name,
     }
+
+
+def _make_cpu_devices() -> None:
+    cores = min(os.cpu_count() or 1, _MOST_CPU_DEVICES)
+    count = int(os.environ.get("JAX_NUM_CPU_DEVICES", cores))
+    jax.config.update("jax_num_cpu_devices", count)
+    # A batched LAPACK call blocks one of XLA's threads while it waits for others. With only a
+    # thread for each device, all can be waiting, and the program hangs.
+    os.environ.setdefault("PJRT_NPROC", str(4 * count))
 
 
 def _processor() -> str:
