@@ -59,18 +59,16 @@ def quadratic_step(kernel: Quadratic, A: Array, tuning: Tuning, *, adaptive: boo
         weights = jnp.where(size > epsilon(alpha) ** 2, 1 / size, jnp.inf) if adaptive else None
         problem = make_problem(kernel, target, weights)
         if lam is None:
-            empty_loss = alpha @ target
             rule = AtBestKnot(
                 problem=problem,
                 l2=ridge,
-                empty_loss=empty_loss,
+                empty_loss=alpha @ target,
                 charge=tuning.charge,
                 max_nonzero=max_nonzero,
             )
             point, complete = walk(problem, ridge, rule, tuning.max_iter)
             beta, lam = point.coef[0], 2 * point.lam[0]
-            # The criterion is a difference from the empty model's loss, and inherits its rounding.
-            complete &= (16 * epsilon(alpha) * empty_loss <= tuning.charge) | (tuning.charge == 0)
+            complete &= (rule.resolution <= tuning.charge) | (tuning.charge == 0)
         else:
             # At λ = 0 the answer is α, so spare the solver the whole path.
             l1 = jnp.where(lam > 0, lam / 2, jnp.abs(target).max())

@@ -26,6 +26,8 @@ NO_NOISE_LEFT = (
     "below the rank of the centred data"
 )
 
+_LONG_PATH = 1000
+
 _ADVICE = {
     Status.INVALID_INPUT: INVALID_DATA,
     Status.NOT_CONVERGED: "a step stopped short of tol, or rounding hid the best knot; "
@@ -204,8 +206,10 @@ def _request(
     if max_nonzero is not None:
         max_nonzero = as_traced_count("max_nonzero", max_nonzero, (), (k,))
     ridge = as_parameter("ridge", ridge, dtype)
+    # Few variables of very wide data can be active at once, so their paths are short.
+    limit = default_max_iter(min(p, max(2 * n, _LONG_PATH)))
     tol, max_iter = as_stopping(
-        tol, max_iter, dtype, default_tol=DEFAULT_TOL, default_max_iter=default_max_iter(p)
+        tol, max_iter, dtype, default_tol=DEFAULT_TOL, default_max_iter=limit
     )
     return Request(
         lam=None if lam is None else as_parameter("lam", lam, dtype, (), (k,)),

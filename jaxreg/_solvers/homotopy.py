@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.linalg import nonzero_or_one
+from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.results import result
 from jaxreg._solvers.lasso_problem import LassoProblem
 from jaxreg._solvers.quadratic import Gram, Rows
@@ -212,9 +212,8 @@ def _over_working_sets(
         usable = jnp.concatenate([occupied, ~inside[new]])
         working = jax.tree.map(lambda x: x[ids], variables)
         working = replace(working, enter_floor=jnp.where(usable, working.enter_floor, jnp.inf))
-        new_columns = rows.columns(new)
-        columns = jnp.concatenate([active.columns, new_columns])
-        tableau = _bordered(active.tableau, new_columns @ columns.T, shift[new])
+        columns = jnp.concatenate([active.columns, rows.columns(new)])
+        tableau = _bordered(active.tableau, columns, shift[ids])
         start = jax.tree.map(
             lambda held, other: jnp.concatenate([held, other[new]]) if held.ndim else held,
             line,
@@ -264,9 +263,16 @@ def _likeliest_newcomers(line: Line, variables: Variables, inside: Array, count:
     return lax.top_k(score.astype(jnp.float32).at[jnp.argmax(knots)].set(3), count)[1]
 
 
-def _bordered(tableau: Array, products: Array, shift: Array) -> Array:
-    """Extend a swept tableau by new variables, given their rows of G over old and new."""
-    with_old, among_new = products[:, : len(tableau)], products[:, len(tableau) :]
-    border = -with_old @ tableau
-    corner = among_new + jnp.diag(shift) - border @ with_old.T
+def _bordered(tableau: Array, columns: Array, shift: Array) -> Array:
+    """Extend a swept tableau by the variables whose columns follow those of its own."""
+    size = len(tableau)
+    old, new = columns[:size], columns[size:]
+    border = -(new @ old.T) @ tableau
+    if epsilon(tableau) > 1e-10:
+        # An explicit inverse in float32 is too coarse for collinear data without a second pass.
+        border -= ((new - border @ old) @ old.T - border * shift[None, :size]) @ tableau
+    # As a sum of squares the Schur complement stays positive, however rounding has worn the
+    # tableau. A negative pivot would make its variable enter and leave for ever.
+    rest = jnp.concatenate([new - border @ old, border * jnp.sqrt(shift[None, :size])], axis=1)
+    corner = rest @ rest.T + jnp.diag(shift[size:])
     return jnp.block([[tableau, border.T], [border, corner]])

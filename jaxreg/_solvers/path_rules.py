@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.linalg import nonzero_or_one
+from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.results import result
 from jaxreg._solvers.homotopy import Choice, Stretch
 from jaxreg._solvers.lasso_problem import LassoProblem
@@ -72,6 +72,11 @@ class AtBestKnot:
     charge: Array
     max_nonzero: Array
 
+    @property
+    def resolution(self) -> Array:
+        """The loss is a difference from the empty model's, and inherits its rounding."""
+        return 16 * epsilon(self.empty_loss) * self.empty_loss
+
     def start(self) -> tuple[int, Array]:
         """Remember the best score so far."""
         return 1, jnp.full((), jnp.inf, self.charge.dtype)
@@ -92,4 +97,5 @@ class AtBestKnot:
         best = jnp.minimum(best, score.min())
         fewest = df[stretch.count - 1] - _SIZE_SLACK
         hopeless = (self.charge * fewest.astype(loss.dtype) > best) | (fewest > self.max_nonzero)
-        return best, choice, hopeless
+        exhausted = loss[stretch.count - 1] <= self.resolution
+        return best, choice, hopeless | exhausted

@@ -52,6 +52,20 @@ def test_selection_from_wide_data_is_the_best_knot_in_any_units(estimator, adapt
     assert_b_is_the_best_knot(estimator(WIDE, 2, criterion=2.0), [WIDE_COV] * 2, 2 / 40, adaptive)
 
 
+@pytest.mark.parametrize("estimator", [jaxreg.spca, jaxreg.sas_pca])
+def test_float32_follows_the_path_on_collinear_spectra(estimator):
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        X = rng.standard_normal((40, 50)).cumsum(axis=1) + 0.1 * rng.standard_normal((40, 50))
+        expected = np.asarray(estimator(X, 2).variance_ratio)
+        with jax.enable_x64(False):
+            assert_allclose(estimator(X, 2).variance_ratio, expected, atol=1e-3)
+
+
+def test_float32_selects_on_the_gasoline_spectra(float32):
+    assert jaxreg.spca(reference.table("gasoline.csv")[:, 1:], 3).info.ok
+
+
 def test_a_round_moves_the_targets_to_the_polar_factor():
     first, second = (jaxreg.sas_pca(WIDE, 2, n_rounds=rounds) for rounds in (1, 2))
     left, _, right = np.linalg.svd(WIDE_COV @ first.B, full_matrices=False)
