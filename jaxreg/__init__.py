@@ -1,6 +1,6 @@
 """Regularised regression, the graphical lasso and sparse PCA as pure JAX functions."""
 
-from jaxreg import kernels
+from jaxreg import kernels, objectives
 from jaxreg._components.kernel import Kernel
 from jaxreg._components.loading_bootstrap import LoadingCov
 from jaxreg._components.pca import PCAFit, pca
@@ -70,6 +70,7 @@ __all__ = [
     "lasso_lams",
     "lasso_path",
     "moments",
+    "objectives",
     "ols",
     "ols_diagnostics",
     "pca",

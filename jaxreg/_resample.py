@@ -42,7 +42,7 @@ def replicate(
         fn: A JAX function of a key that returns any pytree of arrays.
         n_replicates: Static. The length of the leading axis of every result.
         batch_size: Static. At most so many replicates run at once on each device. `None` chooses
-            from the size of the arrays that `fn` builds.
+            from the size of the arrays that `fn` builds. Several CPU devices run one each.
         devices: Static. Devices that share the replicates, such as `jax.devices()`; each receives
             the whole result. `None` stays on one. In nested calls only the outermost shards.
 
@@ -192,6 +192,10 @@ def _run(
         batch_size = as_static_count("batch_size", batch_size)
     mesh = _as_mesh(devices)
     platform = jax.default_backend() if mesh is None else mesh.devices[0].platform
+    if platform == "cpu" and mesh is not None and len(mesh.local_devices) > 1:
+        # CPU devices share one pool of threads, and jaxlib's batched factorisations block a thread
+        # while they wait for others: on all devices at once they hang.
+        batch_size = 1
 
     def stack(lane: Callable[[Array], T], indices: range) -> T:
         def in_batches(share: Array) -> T:

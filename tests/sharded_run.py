@@ -54,6 +54,18 @@ def check_transformed_and_nested(devices):
     assert_allclose(sharded, plain)
 
 
+def check_factorisations_on_every_device(devices):
+    """Batched on as many CPU devices as there are threads, these would wait for each other."""
+
+    def orthonormalise(key):
+        start = jax.random.normal(key, (100, 60))
+        return (jax.lax.fori_loop(0, 20, lambda _, x: jnp.linalg.qr(x + 1)[0], start) ** 2).sum()
+
+    for seed in range(5):
+        norms = jaxreg.replicate(jax.random.key(seed), orthonormalise, 20, devices=devices)
+        assert_allclose(norms, 60)
+
+
 def launch_two_processes():
     environment = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
     command = [sys.executable, "-m", "tests.sharded_run"]
@@ -73,6 +85,7 @@ def main(role):
         launch_two_processes()
     elif role == "host":
         jax.config.update("jax_num_cpu_devices", 4)
+        check_factorisations_on_every_device(jax.devices())
         check_against_one_device(jax.devices())
         check_transformed_and_nested(jax.devices())
     else:
