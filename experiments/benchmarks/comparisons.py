@@ -32,7 +32,7 @@ def lasso_path(X: np.ndarray, y: np.ndarray, *, l1_ratio: float = 1.0, vmap: boo
         runs,
         shared={"X": X, "y": y, "lams": lams, "l1_ratio": np.asarray(l1_ratio)},
         violation=accuracy.lasso_violation,
-        peers=[Peer("glmnet", -12), *lars, Peer("sklearn CD", -6)],
+        peers=[Peer("glmnet", -12 if len(X) > X.shape[1] else -13), *lars, Peer("sklearn CD", -6)],
     )
 
 
@@ -53,7 +53,7 @@ def bootstrap_paths(n_replicates: int) -> Case:
         shared={"X": X, "y": y, "lams": lams},
         batched={"rows": np.asarray(rows).astype(int)},
         violation=accuracy.lasso_violation,
-        peers=[Peer("glmnet", -12), Peer("sklearn LARS", None, 40), Peer("sklearn CD", -6, 40)],
+        peers=[Peer("glmnet", -13), Peer("sklearn LARS", None, 40), Peer("sklearn CD", -6, 40)],
     )
 
 
@@ -65,7 +65,7 @@ def gram_paths(condition: float) -> Case:
         return jaxreg.gram_lasso_path(gram, target, lams, penalty_weights=weights)
 
     args = tuple(problems[name] for name in ("gram", "target", "lams", "penalty_weights"))
-    few = 100 if condition < 1e3 else 10
+    few, exponent = (100, -9) if condition < 1e3 else (10, -7)
     return Case(
         [Run("vmap of gram_lasso_path", jax.vmap(path), args, _COEF)],
         batched={name: problems[name] for name in ("X", "y", "lams", "penalty_weights")},
@@ -73,7 +73,7 @@ def gram_paths(condition: float) -> Case:
         peers=[
             Peer("glmnet", -13, few),
             Peer("sklearn LARS", None, 50),
-            Peer("sklearn CD", -7, few),
+            Peer("sklearn CD", exponent, few),
         ],
     )
 
@@ -95,7 +95,7 @@ def precision_matrices(covs: np.ndarray, lam: float, n_timed: int | None = None)
         shared={"lam": np.asarray(lam)},
         batched={"cov": covs},
         violation=accuracy.glasso_violation,
-        peers=[Peer("glassoFast", -6, n_timed), Peer("sklearn glasso", -6, 2)],
+        peers=[Peer("glassoFast", -6, n_timed), Peer("sklearn glasso", -6, 1)],
     )
 
 
@@ -108,7 +108,7 @@ def ridge_leave_one_out() -> Case:
         [Run("vmap of ridge", sweep, (X, y, lams), attrgetter("loo"))],
         shared={"X": X, "y": y, "lams": lams, "loo": accuracy.ridge_loo(X, y, lams)},
         violation=accuracy.loo_violation,
-        peers=[Peer(f"sklearn RidgeCV {mode}") for mode in ("svd", "auto", "eigen")],
+        peers=[Peer(f"sklearn RidgeCV {mode}") for mode in ("svd", "auto")],
     )
 
 

@@ -36,7 +36,9 @@ def measure_peers(workload: str, case: Case, rscript: str) -> Iterator[Row]:
     for peer in case.peers:
         count = min(peer.n_problems or case.n_problems, case.n_problems)
         limit = min(peer.limit, max(2.0, 2 * fastest * count / case.n_problems))
-        for row in _measure(workload, case, replace(peer, n_problems=count, limit=limit), rscript):
+        stages = ["default"] if peer.exponent is None else ["default", "accurate"]
+        sized = replace(peer, n_problems=count, limit=limit)
+        for row in _measure(workload, case, sized, rscript, stages):
             if row.counts and row.seconds is not None:
                 fastest = min(fastest, row.seconds)
             yield row
@@ -55,7 +57,9 @@ def loosest_passing(passes: Callable[[int], bool], exponent: int) -> int:
     return exponent
 
 
-def _measure(workload: str, case: Case, peer: Peer, rscript: str) -> Iterator[Row]:
+def _measure(
+    workload: str, case: Case, peer: Peer, rscript: str, stages: list[str]
+) -> Iterator[Row]:
     count = peer.n_problems or case.n_problems
     blank = Row(workload, peer.name, is_peer=True)
     if peer.name.startswith("sklearn"):
@@ -79,21 +83,26 @@ def _measure(workload: str, case: Case, peer: Peer, rscript: str) -> Iterator[Ro
 
         def timed(row: Row) -> Row:
             seconds = best_time(lambda: float(ask(row.setting, peer.limit)), first=row.seconds)
-            note = f"scaled up from {count} problems" if count < case.n_problems else ""
+            note = f"scaled up from {count} of {case.n_problems}" if count < case.n_problems else ""
             return replace(row, seconds=seconds * case.n_problems / count, note=note)
 
-        stage = "default"
         try:
             if (version := ask(None, _STARTUP_SECONDS)) == "absent":
-                raise PeerStopped("absent: not installed in R")
+                yield replace(blank, note="absent: not installed in R")
+                return
             blank = replace(blank, version=version)
-            yield timed(attempt("default"))
-            if peer.exponent is not None:
-                stage = "accurate"
-                exponent = loosest_passing(lambda e: attempt(f"1e{e}").counts, peer.exponent)
-                yield timed(attempt(f"1e{exponent}"))
+            while stages:
+                setting = "default"
+                if stages[0] == "accurate" and peer.exponent is not None:
+                    passing = loosest_passing(lambda e: attempt(f"1e{e}").counts, peer.exponent)
+                    setting = f"1e{passing}"
+                yield timed(attempt(setting))
+                stages = stages[1:]
         except PeerStopped as reason:
-            yield replace(blank, setting=stage, note=str(reason))
+            yield replace(blank, setting=stages[0], note=str(reason))
+    # A peer that stalls at its default may yet be quick at a tighter tolerance.
+    if stages[1:]:
+        yield from _measure(workload, case, peer, rscript, stages[1:])
 
 
 @contextlib.contextmanager
@@ -131,7 +140,7 @@ def _started(
                     return reply
                 lines = (folder / "errors").read_text().splitlines()
                 cause = next((line for line in reversed(lines) if "Error" in line), "no message")
-                raise PeerStopped(f"failed: {cause[:100]}")
+                raise PeerStopped(f"failed: {cause.partition('. ')[0][:100]}")
 
             try:
                 yield ask, folder

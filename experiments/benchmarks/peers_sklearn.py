@@ -39,6 +39,8 @@ def _least_angle(problem: Problem, tol: float | None) -> np.ndarray:
     unit = problem["lams"][-1]
     gram = "auto" if X.shape[0] >= X.shape[1] else None
     knots, _, path = lars_path(X, y / unit, Gram=gram, method="lasso", alpha_min=1, max_iter=10**5)
+    # A coefficient that leaves is left at rounding error, which the check would take for a sign.
+    path[np.abs(path) < 1e-12 * np.abs(path).max(axis=1, keepdims=True)] = 0
     position = np.interp(-problem["lams"] / unit, -knots, np.arange(len(knots)))
     before = np.minimum(position.astype(int), len(knots) - 2)
     share = position - before
@@ -61,7 +63,7 @@ _ROUTINES: dict[str, Callable[[Problem, float | None], np.ndarray]] = {
     "sklearn CD": _coordinate_descent,
     "sklearn LARS": _least_angle,
     "sklearn glasso": _graphical_lasso,
-    **{f"sklearn RidgeCV {mode}": partial(_ridge, mode) for mode in ("auto", "svd", "eigen")},
+    **{f"sklearn RidgeCV {mode}": partial(_ridge, mode) for mode in ("auto", "svd")},
 }
 
 

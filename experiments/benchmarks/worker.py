@@ -42,7 +42,7 @@ def measure(workload: str, case: Case, run: Run, clock: Callable[[], float]) -> 
         run.name,
         seconds=seconds,
         violation=violation,
-        counts=set(statuses) <= _STILL_ANSWERS and (violation or 0) <= case.accuracy,
+        counts=set(statuses) <= _STILL_ANSWERS and bool((violation or 0) <= case.accuracy),
         compile_seconds=compile_seconds,
         peak_mb=peak * (1 if sys.platform == "darwin" else 1024) / 1e6,
         working_mb=(memory.temp_size_in_bytes + memory.output_size_in_bytes) / 1e6
