@@ -162,6 +162,6 @@ def test_bad_arguments_are_named():
             call()
 
 
-def test_importing_the_objectives_does_not_load_optax():
-    program = "import sys, jaxreg.objectives; assert 'optax' not in sys.modules"
+def test_importing_jaxreg_gives_the_objectives_without_loading_optax():
+    program = "import sys, jaxreg; jaxreg.objectives.lasso; assert 'optax' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)

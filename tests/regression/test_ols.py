@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -177,7 +179,7 @@ def test_95_percent_intervals_cover_95_percent():
 def test_methods_broadcast_over_batch_axes_of_equal_size():
     responses = np.random.default_rng(3).standard_normal((6, 6, 50))
     fits = [[ols(X, y) for y in row] for row in responses]
-    batch = jax.tree.map(lambda *x: np.reshape(x, (6, 6, *x[0].shape)), *sum(fits, []))
+    batch = jax.tree.map(lambda *x: np.reshape(x, (6, 6, *x[0].shape)), *itertools.chain(*fits))
     assert_allclose(batch.t_test().interval()[1, 4], fits[1][4].t_test().interval())
     assert_allclose(batch.f_test().p_value[1, 4], fits[1][4].f_test().p_value)
     with pytest.raises(TypeError, match="one concrete fit"):
@@ -278,7 +280,7 @@ def test_bad_arguments_are_named():
 
 def test_summary_shows_each_parameter():
     fit = ols(X, Y)
-    lines = fit.summary("a b c d e".split()).splitlines()
+    lines = fit.summary(list("abcde")).splitlines()
     assert lines[0].split() == ["estimate", "stderr", "t", "p", "2.5%", "97.5%"]
     assert [line.split()[0] for line in lines[1:7]] == ["intercept", *"abcde"]
     assert_allclose([float(line.split()[1]) for line in lines[1:7]], fit.params, rtol=1e-5)

@@ -175,7 +175,7 @@ def test_float32(float32, size):
 
 def test_float32_says_when_a_column_is_lost_in_its_offset(float32):
     with pytest.warns(ConvergenceWarning, match="float64"):
-        ridge(np.float32(X + [1e7, 0, 0, 0, 0]), np.float32(Y), 1.0)
+        ridge(np.float32(X + 1e7 * np.eye(5)[0]), np.float32(Y), 1.0)
 
 
 @both_shapes
