@@ -80,7 +80,7 @@ def cv(result: LassoCV, *, names: Sequence[str] | None = None, ax: Axes | None =
     ax.axvline(float(result.lam_1se), color="0.3", linestyle=":", label="One-standard-error rule")
     _penalty_axis(ax, lams)
     ax.set_ylabel("Mean squared test error")
-    ax.legend(fontsize="small")
+    ax.legend(fontsize="small", loc="upper center")
     if labels is not None:
         kept = [labels[j] for j in np.flatnonzero(np.asarray(result.fit.coef))]
         more = len(kept) - _MOST_LEGEND_ENTRIES
@@ -136,7 +136,7 @@ def loadings(result: PCAFit, *, names: Sequence[str] | None = None, ax: Axes | N
     margin = max(0.6, 0.01 * p)
     ax.set(xlim=(-margin, p - 1 + margin), xlabel="Variable", ylabel="Loading")
     _name_ticks(ax.xaxis, labels, rotation=90)
-    ax.legend(fontsize="small", loc="best")
+    ax.legend(fontsize="small")
     return ax
 
 
