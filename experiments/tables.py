@@ -14,11 +14,18 @@ import pandas as pd
 _MISSING = ("", "NA", "N/A", "NaN", "nan")
 _SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": r"\s+"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_UNREADABLE = (OSError, EOFError, LookupError, ValueError, lzma.LZMAError, zipfile.BadZipFile)
+# Loose enough for a total of numbers that were each rounded for display.
+_TOTAL_RTOL = 1e-3
 _LAYOUT_ADVICE = "check --sep, and pass --skip-rows if there are lines above the header"
 
 
 class TableError(ValueError):
-    """The file is not a table of numbers in the given layout."""
+    """The file is not a table of numbers. The advice names the flags that could mend that."""
+
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(f"{cause}; {advice}" if advice else cause)
+        self.cause = cause
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,9 @@ def read_table(
         raise TableError(f"two columns are named {cells.columns[cells.columns.duplicated()][0]!r}")
     if cells.empty:
         raise TableError(f"no {'columns are left' if len(cells) else 'rows follow the header'}")
-    return _as_numbers(cells, layout, allow_missing)
+    numbers = _as_numbers(cells, layout, allow_missing)
+    _refuse_a_row_of_totals(numbers.to_numpy())
+    return numbers
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
@@ -111,10 +120,12 @@ def _read_cells(path: Path, layout: Layout) -> pd.DataFrame:
             engine="python",  # The C parser cuts a cell short at a zero byte.
         )
     except UnicodeError:
-        raise TableError(f"this is not {layout.encoding} text; pass --encoding") from None
+        raise TableError(f"this is not {layout.encoding} text", "pass --encoding") from None
+    except pd.errors.EmptyDataError:
+        raise TableError("there is nothing to read") from None
     except pd.errors.ParserError as error:
-        raise TableError(f"{str(error).strip().rstrip('.')}; {_LAYOUT_ADVICE}") from None
-    except (OSError, EOFError, LookupError, ValueError, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise TableError(str(error).strip().rstrip("."), _LAYOUT_ADVICE) from None
+    except _UNREADABLE as error:
         raise TableError(str(getattr(error, "strerror", None) or error)) from None
     cells = cells.fillna("").map(str.strip)
     return cells[(cells != "").any(axis=1)]
@@ -123,7 +134,7 @@ def _read_cells(path: Path, layout: Layout) -> pd.DataFrame:
 def _named(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """The data rows, numbered from 1, under their column names."""
     if cells.shape[1] < 2 or cells.empty:
-        raise TableError(f"found fewer than two columns; {_LAYOUT_ADVICE}")
+        raise TableError("found fewer than two columns", _LAYOUT_ADVICE)
     cells = cells.loc[:, (cells != "").any()].iloc[:, int(layout.row_names) :]
     if layout.header == "no":
         names = [f"x{position + 1}" for position in cells]
@@ -131,8 +142,9 @@ def _named(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
         names, cells = list(cells.iloc[0]), cells.iloc[1:]
     if "" in names:
         raise TableError(
-            f"column {cells.columns[names.index('')] + 1} has no name; pass --row-names if the "
-            "first column names the rows, or --skip-rows if there are lines above the header"
+            f"column {cells.columns[names.index('')] + 1} has no name",
+            "pass --skip-rows if there are lines above the header, or --row-names if the first "
+            "column names the rows",
         )
     return cells.set_axis(names, axis=1).set_axis(range(1, len(cells) + 1))
 
@@ -145,17 +157,26 @@ def _as_numbers(cells: pd.DataFrame, layout: Layout, allow_missing: Sequence[str
         return float(text.replace(",", ".")) if number.fullmatch(text) else np.nan
 
     if layout.header is None and all(map(number.fullmatch, cells)):
-        raise TableError("the first row is all numbers; pass --header yes or --header no")
+        raise TableError("the first row is all numbers", "pass --header yes or --header no")
     numbers = cells.map(value).astype(float)
     excused = cells.isin(_MISSING).to_numpy() & cells.columns.isin(allow_missing)
     faults = np.argwhere(~np.isfinite(numbers.to_numpy()) & ~excused)
     if len(faults):
         row, column = faults[0]
-        text, place = cells.iat[row, column], f"in data row {cells.index[row]}"
+        text, name = cells.iat[row, column], f"column {cells.columns[column]!r}"
+        place = f"in data row {cells.index[row]}"
         if text in _MISSING:
-            fault = f"has a missing value {place}; fill it in or --drop the column"
-        else:
-            fault = f"holds {text!r} {place}, which is not a finite number; "
-            fault += "--drop a text column, or check --decimal and --skip-rows"
-        raise TableError(f"column {cells.columns[column]!r} {fault}")
+            raise TableError(f"{name} has a missing value {place}", "fill it in or --drop it")
+        raise TableError(
+            f"{name} holds {text!r} {place}, which is not a finite number",
+            "--drop a text column, or check --decimal and --skip-rows",
+        )
     return numbers
+
+
+def _refuse_a_row_of_totals(values: np.ndarray) -> None:
+    """Spreadsheets often end with one, and it would pass for an extreme observation."""
+    rest, last = values[:-1], values[-1]
+    is_total = np.allclose(rest.sum(axis=0), last, rtol=_TOTAL_RTOL, atol=0)
+    if is_total and len(rest) > 2 and np.count_nonzero(last) > 1:
+        raise TableError("the last row is the total of the others; delete it")
