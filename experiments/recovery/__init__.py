@@ -1,0 +1,1 @@
+"""Sparse PCA where the truth is known, and on real tables."""
