@@ -20,7 +20,7 @@ T = TypeVar("T")
 _AXIS = "replicates"
 # Bytes in a batch's largest array, and lanes in a batch. A CPU is fastest while a batch stays in
 # its cache; an accelerator needs many lanes to be busy.
-_CPU_LIMITS = (2**22, 256)
+_CPU_LIMITS = (2**21, 256)
 _ACCELERATOR_LIMITS = (2**28, 16384)
 
 

@@ -1,7 +1,7 @@
 """Run the lanes of a vmap in groups that stay in a CPU's cache."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,21 @@ from jax import lax
 
 from jaxreg._core.compiling import by_platform
 
-_CACHE_BYTES = 400_000
+T = TypeVar("T")
+
+_CACHE_BYTES = 600_000
+
+
+def grouped(function: Callable[..., T]) -> Callable[..., T]:
+    """Make a vmap over `function`, which must not be differentiated, go through `map_lanes`."""
+    wrapped = jax.custom_batching.custom_vmap(function)
+
+    @wrapped.def_vmap
+    def over_lanes(n_lanes: int, batched: list[Any], *args: Any) -> tuple[T, Any]:
+        results = map_lanes(function, n_lanes, batched, *args)
+        return results, jax.tree.map(lambda _: True, results)
+
+    return wrapped
 
 
 def map_lanes(
@@ -24,13 +38,12 @@ def map_lanes(
     has_lanes = jax.tree.leaves(list(batched))
     lanes = [leaf for leaf, flag in zip(leaves, has_lanes, strict=True) if flag]
 
-    @jax.jit
-    @jax.vmap
-    def together(lanes: list[jax.Array]) -> Any:
+    def alone(lanes: list[jax.Array]) -> Any:
         supply = iter(lanes)
         merged = [next(supply) if flag else x for x, flag in zip(leaves, has_lanes, strict=True)]
-        return function(*structure.unflatten(merged))
+        return function(*jax.tree.unflatten(structure, merged))
 
+    together = jax.jit(jax.vmap(alone))
     lane_bytes = sum(
         leaf.size * leaf.dtype.itemsize // (n_lanes if flag else 1)
         for leaf, flag in zip(leaves, has_lanes, strict=True)
@@ -41,6 +54,9 @@ def map_lanes(
     size = -(-n_lanes // n_groups)
 
     def in_groups(lanes: list[jax.Array]) -> Any:
+        if size == 1:  # Without vmap, a cond runs only the branch that it needs.
+            return lax.map(alone, lanes)
+
         # The last group overlaps the one before, so that all have one shape and nothing is copied.
         def run(group: jax.Array, results: Any) -> Any:
             start = jnp.minimum(group * size, n_lanes - size)

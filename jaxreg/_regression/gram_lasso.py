@@ -14,6 +14,7 @@ from jaxreg._core.boundary import (
 )
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import finite_or_zero, nan_where
+from jaxreg._core.lanes import grouped
 from jaxreg._core.reporting import report
 from jaxreg._core.results import Info, Status, has_failed, make_info, result
 from jaxreg._core.validity import all_valid, valid_entries
@@ -113,6 +114,11 @@ def _solve(
     return report(fit, function, _ADVICE, gram=matrix, target=vector, **settings)
 
 
+@grouped
+def _inspect(gram: Array) -> tuple[Array, Array]:
+    return all_valid(gram=gram), Gram(matrix=finite_or_zero(gram)).is_semidefinite()
+
+
 @core
 def _fit(
     gram: Array,
@@ -124,12 +130,10 @@ def _fit(
     *,
     mend: bool,
 ) -> GramFit:
-    valid = all_valid(
-        gram=gram, target=target, penalty_weights=penalty_weights, tol=tol, max_iter=max_iter
-    )
+    valid, convex = _inspect(lax.stop_gradient(gram))
+    valid &= all_valid(target=target, penalty_weights=penalty_weights, tol=tol, max_iter=max_iter)
     quadratic = Gram(matrix=finite_or_zero((gram + gram.T) / 2))
     problem = make_problem(quadratic, finite_or_zero(target), penalty_weights)
-    convex = lax.stop_gradient(quadratic).is_semidefinite()
     lams = usable_penalties(lam).ravel()
     solution = solve_path(problem, lams, None, tol if mend else None, max_iter)
     solution = jax.tree.map(lambda x: x.reshape(lam.shape + x.shape[1:]), solution)

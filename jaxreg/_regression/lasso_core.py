@@ -16,9 +16,9 @@ from jaxreg._regression.design import Design, LinearFit, Sample, make_design
 from jaxreg._solvers.homotopy import walk
 from jaxreg._solvers.lasso import differentiable, solve_constrained, solve_path, usable_penalties
 from jaxreg._solvers.lasso_newton import Solution
-from jaxreg._solvers.lasso_problem import LassoProblem, make_problem
+from jaxreg._solvers.lasso_problem import LassoProblem, column_norms, make_problem
 from jaxreg._solvers.path_rules import AtPenalties
-from jaxreg._solvers.quadratic import Rows, cheapest_form
+from jaxreg._solvers.quadratic import Gram, Quadratic, Rows
 
 _LEAST_L1_RATIO = 1e-3
 
@@ -113,15 +113,22 @@ def _pose(
     sample: Sample, design: Design, penalty_weights: Array | None
 ) -> tuple[LassoProblem, Array]:
     """The problem in columns of unit size, whose squares cannot overflow, and their true sizes."""
-    n = len(design.y)
-    norms = nonzero_or_one(lax.stop_gradient(root_mean_square(design.X, design.share)))
-    rows = Rows(
-        matrix=design.X / norms[None],
-        share=design.share,
-        max_active=max(n - sample.intercept, 1),
-    )
-    target = (design.share * design.y) @ rows.matrix
-    problem = make_problem(cheapest_form(rows), target, penalty_weights, jnp.ones_like(norms))
+    X, share, (n, p) = design.X, design.share, design.X.shape
+    rows = Rows(matrix=X, share=share, max_active=max(n - sample.intercept, 1))
+    quadratic: Quadratic
+    if p > n:
+        norms = nonzero_or_one(lax.stop_gradient(root_mean_square(X, share)))
+        quadratic = replace(rows, matrix=X / norms[None])
+    else:
+        # A rough unit is enough to form G, whose diagonal then spares two passes over X.
+        # Under vmap the 0·y batches both factors; otherwise XLA would transpose the whole batch.
+        rough = nonzero_or_one(lax.stop_gradient((share + 0 * design.y) @ jnp.abs(X)))
+        gram = rows.to_gram(rough)
+        rest = lax.stop_gradient(column_norms(gram))
+        quadratic, norms = Gram(matrix=gram.matrix / jnp.outer(rest, rest)), rough * rest
+    y_unit = nonzero_or_one(lax.stop_gradient(share @ jnp.abs(design.y)))
+    target = (share * (design.y / y_unit)) @ X / norms * y_unit
+    problem = make_problem(quadratic, target, penalty_weights, jnp.ones_like(norms))
     largest = float(jnp.finfo(norms.dtype).max) ** 0.75
     l2_weights = jnp.minimum(norms**-2, largest)
     return replace(problem, l1_weights=problem.l1_weights / norms, l2_weights=l2_weights), norms

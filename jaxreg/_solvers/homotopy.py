@@ -140,8 +140,10 @@ def walk(problem: LassoProblem, l2: Array, rule: Rule, max_knots: Array) -> tupl
 def _block_sizes(quadratic: Gram | Rows) -> tuple[int, int]:
     """Knots per block, and how many candidates join the working set for them."""
     size = quadratic.max_active
-    n_steps = min(size + 1, 16) if size < 300 else 32 if size < 700 else 64
-    return n_steps, min(4 * n_steps, quadratic.matrix.shape[-1])
+    n_steps = min(size + 1, 12) if size < 80 else 16 if size < 300 else 32 if size < 700 else 64
+    # A missed newcomer wastes a pass over all p variables; a candidate costs products of this size.
+    p = quadratic.matrix.shape[-1]
+    return n_steps, min(n_steps * min(max(p // (3 * size), 2), 5), p)
 
 
 def _empty_line(base: Array) -> Line:

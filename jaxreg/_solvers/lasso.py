@@ -149,8 +149,7 @@ def _finish(
         i = jnp.argmax(jnp.where(waiting, strength, -1))
         old = jax.tree.map(lambda x: x[i], path)
         neighbours = ~waiting & (strength >= strength[i]) & (path.error < _USABLE_START)
-        nearest = jnp.argmin(jnp.where(neighbours, strength, jnp.inf))
-        start = jnp.where(neighbours.any(), path.coef[nearest], 0)
+        start = _predict(path.coef, jnp.where(neighbours, strength, jnp.inf), strength[i])
         start = jnp.where(old.error < _USABLE_START, old.coef, start)
         new = newton(
             problem, l1[i], l2[i], start, tol, jnp.minimum(max_iter - old.n_iter, max_steps)
@@ -160,6 +159,16 @@ def _finish(
         return jax.tree.map(lambda x, row: x.at[i].set(row), path, better), waiting.at[i].set(False)
 
     return lax.while_loop(lambda state: state[1].any(), mend, (path, path.error > tol))[0]
+
+
+def _predict(coef: Array, strengths: Array, wanted: Array) -> Array:
+    """Extend the path through the two weakest finite strengths, without changing any sign."""
+    last = jnp.argmin(strengths)
+    earlier = jnp.where(strengths > strengths[last], strengths, jnp.inf)
+    reach = (strengths[last] - wanted) / (earlier.min() - strengths[last])
+    guess = coef[last] + jnp.minimum(reach, 1) * (coef[last] - coef[jnp.argmin(earlier)])
+    guess = jnp.where(jnp.isfinite(earlier.min()), guess, coef[last])
+    return jnp.where(jnp.isfinite(strengths[last]) & (guess * jnp.sign(coef[last]) > 0), guess, 0)
 
 
 @jax.custom_batching.custom_vmap

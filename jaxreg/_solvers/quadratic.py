@@ -1,15 +1,21 @@
 """Positive semidefinite matrices G, held whole or as the rows whose products make them."""
 
+import functools
 from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.linalg import cho_solve
+from jax.scipy.linalg import block_diag, cho_solve
 
-from jaxreg._core.linalg import nonzero_or_one
+from jaxreg._core.linalg import mirror, nonzero_or_one
 from jaxreg._core.results import result, static
 
 Inverse = Callable[[Array], Array]
+
+_LARGE_ORDER = 400
+_N_STRIPS = 6
+_BAND_ROWS = 500
+_LEAST_BUCKETED = 128
 
 
 @result
@@ -59,7 +65,7 @@ class Rows:
 
     def diagonal(self) -> Array:
         """The diagonal of G."""
-        return (self.share[:, None] * self.matrix**2).sum(axis=0)
+        return self.share @ self.matrix**2
 
     def times(self, coef: Array) -> Array:
         """G applied to the last axis of `coef`."""
@@ -70,11 +76,30 @@ class Rows:
         """Some columns of √share · X, as rows."""
         return jnp.take(self.matrix, ids, axis=1, mode="clip").T * jnp.sqrt(self.share)[None]
 
-    def to_gram(self) -> Gram:
-        """G itself."""
-        weighted = self.matrix * self.share[:, None]
-        # On a CPU, XLA multiplies nearly three times faster when the left factor is not transposed.
-        return Gram(matrix=lax.optimization_barrier(weighted.T) @ self.matrix)
+    def to_gram(self, unit: Array) -> Gram:
+        """G for the columns of X over `unit`, shape (p,), without a scaled copy of X."""
+        n, p = self.matrix.shape
+        if p < _LARGE_ORDER:
+            products = _product(self.matrix, self.share, unit, self.matrix)
+            return Gram(matrix=products / unit[None])
+        # Strips of the upper triangle halve the work, and bands of rows keep it in the cache.
+        edges = [(p * i // _N_STRIPS, p * (i + 1) // _N_STRIPS) for i in range(_N_STRIPS)]
+        n_bands = -(-n // _BAND_ROWS)
+        height = -(-n // n_bands)
+
+        def add_band(i: Array, strips: list[Array]) -> list[Array]:
+            start = jnp.minimum(i * height, n - height)
+            X, share = (
+                lax.dynamic_slice_in_dim(x, start, height) for x in (self.matrix, self.share)
+            )
+            share = jnp.where(start + jnp.arange(height) >= i * height, share, 0)
+            products = (_product(X[:, a:b], share, unit[a:b], X[:, a:]) for a, b in edges)
+            return [strip + product for strip, product in zip(strips, products, strict=True)]
+
+        blank = [jnp.zeros((b - a, p - a), self.matrix.dtype) for a, b in edges]
+        strips = lax.fori_loop(0, n_bands, add_band, blank)
+        padded = [jnp.pad(strip, ((0, 0), (p - strip.shape[1], 0))) for strip in strips]
+        return Gram(matrix=mirror(jnp.concatenate(padded) / unit[None]))
 
     def inverse_on(self, active: Array, shift: Array) -> Inverse:
         """Solve with G + diag(shift) on the active entries, and with the identity elsewhere.
@@ -89,9 +114,10 @@ class Rows:
         reach = jnp.where(active, 1 / nonzero_or_one(shift), 0)
         root = jnp.sqrt(self.share)
 
-        def active_block() -> Array:
-            columns = self.columns(first)
-            return _masked_cholesky(columns @ columns.T, used, shift.at[first].get(mode="clip"))
+        def active_block(size: int) -> Array:
+            columns, shifts = self.columns(first[:size]), shift.at[first[:size]].get(mode="clip")
+            factor = _masked_cholesky(columns @ columns.T, used[:size], shifts)
+            return block_diag(factor, jnp.eye(n - size, dtype=factor.dtype))
 
         def add_columns(i: Array, total: Array) -> Array:
             chunk = lax.dynamic_slice_in_dim(ids, i * n, n)
@@ -103,7 +129,11 @@ class Rows:
             total = lax.fori_loop(0, -(-count // n), add_columns, jnp.eye(n, dtype=shift.dtype))
             return jnp.linalg.cholesky(total, symmetrize_input=False)
 
-        factor = lax.cond(count <= n, active_block, woodbury_block)
+        # A small support need not pay for a block of full size.
+        sizes = [n] if n < _LEAST_BUCKETED else [n // 4, n // 2, 3 * n // 4, n]
+        blocks = [functools.partial(active_block, size) for size in sizes]
+        bucket = (count > jnp.asarray(sizes, jnp.int32)).sum(dtype=jnp.int32)
+        factor = lax.switch(bucket, [*blocks, woodbury_block])
 
         def directly(rhs: Array) -> Array:
             solved = cho_solve((factor, True), rhs.at[first].get(mode="fill", fill_value=0))
@@ -122,7 +152,12 @@ Quadratic = Gram | Rows
 def cheapest_form(rows: Rows) -> Quadratic:
     """Form G unless it would be larger than the rows themselves."""
     n, p = rows.matrix.shape
-    return rows if p > n else rows.to_gram()
+    return rows if p > n else rows.to_gram(jnp.ones_like(rows.matrix[0]))
+
+
+def _product(left: Array, share: Array, unit: Array, right: Array) -> Array:
+    # On a CPU, XLA multiplies up to three times faster when the left factor is not transposed.
+    return lax.optimization_barrier((left / unit[None] * share[:, None]).T) @ right
 
 
 def _masked_cholesky(matrix: Array, active: Array, shift: Array) -> Array:

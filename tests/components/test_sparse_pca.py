@@ -63,7 +63,7 @@ def test_float32_follows_the_path_on_collinear_spectra(estimator):
 
 
 def test_float32_selects_on_the_gasoline_spectra(float32):
-    assert jaxreg.spca(reference.table("gasoline.csv")[:, 1:], 3).info.ok
+    assert jaxreg.spca(reference.table("gasoline.csv").drop(columns="octane"), 3).info.ok
 
 
 def test_a_round_moves_the_targets_to_the_polar_factor():

@@ -71,6 +71,27 @@ def test_a_long_path_with_large_blocks_is_optimal():
     assert elastic_net_violation(X, y, path) < 1e-10
 
 
+def test_a_large_gram_matrix_is_formed_in_pieces():
+    rng = np.random.default_rng(0)
+    X, weights = rng.standard_normal((1001, 401)), rng.uniform(0, 2, 1001)
+    y = X[:, ::10].sum(1) + rng.standard_normal(1001)
+    path = jaxreg.lasso_path(X, y, [0.5, 1e-3], weights=weights)
+    assert path.df[-1] > 350
+    assert elastic_net_violation(X, y, path, weights=weights) < 1e-10
+
+
+def test_vmapped_wide_elastic_nets_pass_through_every_size_of_block():
+    rng = np.random.default_rng(0)
+    Xs, y, lams = (
+        rng.standard_normal((2, 130, 600)),
+        rng.standard_normal(130),
+        np.geomspace(1, 0.01),
+    )
+    paths = jax.vmap(lambda X: jaxreg.lasso_path(X, y, lams, l1_ratio=0.3))(Xs)
+    assert set(np.ceil(np.asarray(paths.df[1]) / 32.5).tolist()) >= {1, 2, 3, 4, 5}
+    assert elastic_net_violation(Xs[1], y, jax.tree.map(lambda x: x[1], paths), 0.3) < 1e-10
+
+
 def test_a_wide_elastic_net_can_keep_more_variables_than_rows():
     fit = jaxreg.elastic_net(WIDE_X, WIDE_Y, 0.1, 0.1)
     assert fit.df > 20
@@ -136,6 +157,7 @@ def test_offsets_and_the_units_of_y(unit):
 def test_float32_columns_whose_squares_leave_its_range(unit, float32):
     fit = jaxreg.lasso(BASE_X * unit, BASE_Y, 0.1 * unit)
     assert_allclose(fit.coef * unit, BASE_LASSO, atol=PRINTED)
+    assert_allclose(jaxreg.lasso(BASE_X * unit, BASE_Y * unit, 0.0).coef, BASE_OLS, atol=PRINTED)
 
 
 def test_the_ends_of_the_path():
