@@ -1,4 +1,4 @@
-"""Pictures of fits. This module needs matplotlib: `pip install jaxreg[plot]`.
+"""Pictures of fits. This module needs matplotlib: the extra `plot`.
 
 Each function draws on `ax`, or on a new figure, and returns the axes. Names are shown as they are
 written: a `$` starts no formula.

@@ -1,4 +1,4 @@
-"""Adapters for scikit-learn's pipelines and searches: `pip install jaxreg[sklearn]`.
+"""Adapters for scikit-learn's pipelines and searches, installed by the extra `sklearn`.
 
 They take and return NumPy arrays, and use scikit-learn's names: `alpha` is jaxreg's `lam` and
 `sample_weight` its `weights`. Like scikit-learn, and whatever JAX's 64-bit setting, they compute in

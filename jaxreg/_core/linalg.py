@@ -41,7 +41,8 @@ def centre(X: Array, share: Array) -> tuple[Array, Array]:
 
     Subtracting one row first makes a constant column exactly zero and a large offset harmless.
     """
-    anchor = lax.stop_gradient(X)[jnp.argmax(share)]
+    # Without the barrier XLA would evaluate constant weights while compiling, one row at a time.
+    anchor = lax.stop_gradient(X)[jnp.argmax(lax.optimization_barrier(share))]
     shifted = X - anchor[None]
     offset = share @ shifted
     return shifted - offset[None], anchor + offset

@@ -86,7 +86,7 @@ def _fit(
     given = make_info(error=jnp.zeros_like(lam), valid=all_valid(pilot=pilot, gamma=gamma))
     inputs, has_pilot = (sample, lam, pilot, gamma), jnp.asarray(True)
     if pilot is None and p > n:
-        pilot, has_pilot = jnp.zeros_like(design.scale), jnp.asarray(False)
+        pilot, has_pilot = 0 * design.X[0], jnp.asarray(False)
     elif pilot is None:
         first = ols(sample.X, sample.y, weights=sample.weights, intercept=sample.intercept)
         constant = design.share @ jnp.abs(design.X) == 0

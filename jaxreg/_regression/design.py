@@ -1,7 +1,7 @@
 """Check, centre and scale regression data, and carry coefficients back to their units."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxreg._core.boundary import as_floats, as_parameter, require_option, require_shape
@@ -107,7 +107,8 @@ class Design:
 def make_design(sample: Sample) -> Design:
     """Centre and scale a sample as its options say."""
     X, y = finite_or_zero(sample.X), finite_or_zero(sample.y)
-    weights = jnp.ones_like(y)
+    # XLA would evaluate sums over constant weights while compiling, one row at a time.
+    weights = lax.optimization_barrier(jnp.ones_like(y))
     if sample.weights is not None:
         weights = jnp.where(all_valid(weights=sample.weights), sample.weights, weights)
     share = weights / weights.sum()
