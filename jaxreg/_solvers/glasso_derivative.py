@@ -15,7 +15,8 @@ from jaxreg._core.compiling import precise
 from jaxreg._core.derivatives import implicit
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._solvers.glasso_newton import conjugate_gradients
-from jaxreg._solvers.glasso_problem import Solution, sandwich
+from jaxreg._solvers.glasso_problem import Solution
+from jaxreg._solvers.glasso_sparse import multiplier, sandwicher
 
 _MAX_PRODUCTS = 5000
 
@@ -44,14 +45,15 @@ def _residual(precision: Array, condition: _Condition) -> Array:
 
 def _invert_jacobian(precision: Array, condition: _Condition) -> Callable[[Array], Array]:
     _, cov, support = condition
-    reduction = epsilon(precision) ** 0.6
+    reduction = epsilon(precision) ** 0.5
+    around_precision = sandwicher(precision)
 
     def solve(push: Array) -> Array:
         size = nonzero_or_one(jnp.abs(jnp.where(support, push, 0)).max())
         # With a full support, Θ · Θ would be the exact inverse of W · W.
         step, residual = conjugate_gradients(
-            lambda direction: sandwich(cov, direction.T),
-            lambda residual: sandwich(precision, residual.T),
+            lambda direction: cov @ multiplier(direction, support)(cov),
+            lambda residual: around_precision(residual.T),
             support,
             jnp.where(support, push / size, 0),
             reduction,

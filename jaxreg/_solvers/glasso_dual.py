@@ -4,6 +4,7 @@ A cheap fixed-point iteration settles most problems. Projected Newton ascent on 
 the others. Its systems hold only the entries where Θ is zero, so they shrink as the penalty falls.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -21,6 +22,7 @@ from jaxreg._solvers.glasso_problem import (
     into_box,
     invert,
     log_det_noise,
+    sandwich,
 )
 from jaxreg._solvers.glasso_screening import screened
 
@@ -48,11 +50,7 @@ def solve_dual(corr: Array, penalty: Array, tol: Array, max_iter: Array) -> Solu
         return assess(corr, penalty, guess.precision, guess.n_iter)[0], guess.offset
 
     guess, offset = screened(assess_guess, corr, penalty)
-    return lax.cond(
-        guess.error <= tol,
-        lambda: guess,
-        lambda: _ascend(corr, penalty, tol, max_iter, guess, offset),
-    )
+    return _ascend(corr, penalty, tol, max_iter, guess, offset)
 
 
 def _ascend(
@@ -60,7 +58,7 @@ def _ascend(
 ) -> Solution:
     """Take Newton steps from a guess, and return the best precision seen.
 
-    No loop turns for a guess that is good enough: under `vmap` this runs for every lane.
+    No loop turns for a guess that is good enough.
     """
 
     def unfinished(state: _State) -> Array:
@@ -70,8 +68,10 @@ def _ascend(
 
     def iterate(state: _State) -> _State:
         old, inverse = state.point, state.point.inverse
-        reduction = jnp.clip(state.best.error, 0.01, 0.1)
-        step, slope, held = box_step(inverse, inverse, old.offset, penalty, reduction)
+        # What a rough step leaves on the zeros of Θ is magnified in W, so a setback tightens it.
+        reduction = jnp.clip(state.best.error, 0.01, 0.1) / 3.0 ** state.setbacks.astype(corr.dtype)
+        curvature = functools.partial(sandwich, inverse)
+        step, slope, held = box_step(inverse, curvature, inverse, old.offset, penalty, reduction)
         precision = mirror(jnp.where(held, slope, 0))
         best = _better(state.best, assess(corr, penalty, precision, state.best.n_iter)[0])
         new = _advance(corr, penalty, old, step, needed=best.error > tol)

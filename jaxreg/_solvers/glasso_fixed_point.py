@@ -9,19 +9,21 @@ The residual's Jacobian is conditioned like W, where the objective's Hessian is 
 But no objective need fall, so the iteration gives up when it lags, and its answer is only a guess.
 """
 
+import functools
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.linalg import epsilon, mirror
-from jaxreg._solvers.glasso_problem import LARGE_ORDER, into_box, times_transpose
+from jaxreg._core.linalg import epsilon
+from jaxreg._solvers.glasso_problem import into_box
+from jaxreg._solvers.glasso_sparse import multiplier
 
 # At any slower rate of convergence, Newton's method finishes first.
 _SLOWEST_RATE = 0.95
 _MOST_LAG = 4
 _DIVERGED = 100
-_FIRST_LENGTH = 0.7
 
 
 class Guess(NamedTuple):
@@ -37,62 +39,86 @@ class _State(NamedTuple):
     direction: Array
     length: Array
     residual: Array
+    noise: Array
     lag: Array
-    n_iter: Array
 
 
 def guess_solution(corr: Array, penalty: Array, tol: Array, max_iter: Array) -> Guess:
-    """Iterate until WΘ is within `tol` of the identity, or progress is too slow."""
-    joint = jnp.where(jnp.eye(len(corr), dtype=bool), 1, -corr)
+    """Iterate until WΘ is within `tol` of the identity, or progress is too slow.
+
+    The steps are taken in float32, at twice the speed, for as long as its rounding allows.
+    """
+    joint = jnp.where(jnp.eye(len(corr), dtype=bool), 1, -corr).astype(jnp.float32)
+    # By Gershgorin's bound on the largest eigenvalue of W, a step of this length is stable.
+    stable = 1 / jnp.abs(corr - into_box(corr, penalty)).sum(axis=1).max()
+    one = jnp.ones_like(stable)
+    state = _State(joint, jnp.zeros_like(joint), stable, one, 0 * one, one)
     n_iter = jnp.int32(0)
-    if len(corr) >= LARGE_ORDER and corr.dtype != jnp.float32:
-        coarse = (x.astype(jnp.float32) for x in (corr, penalty, joint, tol))
-        first = _iterate(*coarse, n_iter=n_iter, max_iter=max_iter)
-        joint, n_iter = first.joint.astype(corr.dtype), first.n_iter
-        # Only a tolerance beyond the reach of float32 needs the second pass.
-        max_iter = jnp.where(first.residual.astype(tol.dtype) > tol, max_iter, 0)
-    end = _iterate(corr, penalty, joint, tol, n_iter=n_iter, max_iter=max_iter)
-    joint = mirror(end.joint)
+    for dtype in dict.fromkeys([joint.dtype, corr.dtype]):
+        state = state._replace(residual=jnp.maximum(state.residual, state.noise), noise=0 * one)
+        given = (corr, penalty, tol, stable, state)
+        cast = jax.tree.map(lambda x, dtype=dtype: x.astype(dtype), given)
+        state, n_iter = _iterate(*cast, n_iter=n_iter, max_iter=max_iter)
+    # Nothing is fused into a loop's result, so here the average is exactly symmetric.
+    joint = (state.joint + state.joint.T) / 2
     offset = into_box(joint, penalty)
-    return Guess(joint - offset, offset, end.n_iter)
+    return Guess(joint - offset, offset, n_iter)
 
 
 def _iterate(
-    corr: Array, penalty: Array, joint: Array, tol: Array, *, n_iter: Array, max_iter: Array
-) -> _State:
-    identity = jnp.eye(len(corr), dtype=corr.dtype)
-
-    def promising(state: _State) -> Array:
-        unfinished = (state.residual > tol) & (state.residual > 2 * epsilon(corr))
+    corr: Array,
+    penalty: Array,
+    tol: Array,
+    stable: Array,
+    start: _State,
+    *,
+    n_iter: Array,
+    max_iter: Array,
+) -> tuple[_State, Array]:
+    def promising(carry: tuple[_State, Array]) -> Array:
+        state, n_iter = carry
+        unfinished = state.residual > jnp.maximum(tol, state.noise)
         sound = (state.residual < _DIVERGED) & (state.length < jnp.inf) & (state.lag < _MOST_LAG)
-        return unfinished & sound & (state.n_iter < max_iter)
+        return unfinished & sound & (n_iter < max_iter)
 
-    def step(state: _State) -> _State:
+    def step(carry: tuple[_State, Array]) -> tuple[_State, Array]:
+        state, n_iter = carry
         joint = state.joint + state.length * state.direction
         offset = into_box(joint, penalty)
-        product = times_transpose(corr + offset, joint - offset)
+        precision = joint - offset
+        product = multiplier(precision, precision != 0)(corr + offset)
         # The residual's slope is Wᵢᵢ = 1 in an entry of Θ, and about Θᵢᵢ in an entry of W.
         diagonal = jnp.maximum(jnp.diagonal(joint), 1)
         slope = jnp.where(jnp.abs(joint) < penalty, diagonal[:, None] + diagonal[None, :], 2)
-        direction = (2 * identity - (product + product.T)) / slope
+        direction = (2 * jnp.eye(len(corr), dtype=corr.dtype) - (product + product.T)) / slope
         overlap, change, residual = _measure(state.direction, direction)
-        length = jnp.where(overlap == 0, _FIRST_LENGTH, jnp.abs(state.length * overlap / change))
+        length = state.length * jnp.where(overlap == 0, 1, jnp.abs(overlap / change))
         # The residual is not monotone, so it is the least so far that must keep up the pace.
-        pace = _SLOWEST_RATE ** state.n_iter.astype(corr.dtype)
+        pace = _SLOWEST_RATE ** n_iter.astype(corr.dtype)
         lag = jnp.minimum(state.lag / _SLOWEST_RATE, residual / pace)
-        return _State(joint, direction, length, residual, lag, state.n_iter + 1)
+        # Below this residual, a stable step is lost in the rounding of Θ.
+        noise = 1.5 * epsilon(corr) * diagonal.max() / stable
+        return _State(joint, direction, length, residual, noise, lag), n_iter + 1
 
-    zero = jnp.zeros_like(tol)
-    start = _State(joint, jnp.zeros_like(joint), zero, zero + 1, zero + 1, n_iter)
-    return lax.while_loop(promising, step, start)
+    return lax.while_loop(promising, step, (start, n_iter))
 
 
-def _measure(old: Array, new: Array) -> tuple[Array, Array, Array]:
-    """⟨old, old − new⟩, ‖old − new‖² and max |new| in one pass: three would outlast the product."""
-    change, zero = old - new, jnp.zeros((), new.dtype)
-    return lax.reduce(
-        (old * change, change * change, jnp.abs(new)),
-        (zero, zero, zero),
-        lambda a, b: (a[0] + b[0], a[1] + b[1], lax.select(a[2] > b[2], a[2], b[2])),
-        (0, 1),
-    )
+def _measure(old: Array, new: Array) -> tuple[Array, ...]:
+    """⟨old, old − new⟩, ‖old − new‖² and max |new| in one pass: three would outlast the product.
+
+    Four blocks of rows are merged first, which shortens the chain of dependent additions. Where
+    they overlap a row counts twice, which matters neither to a step length nor to a maximum.
+    """
+
+    def merge(a: tuple[Array, ...], b: tuple[Array, ...]) -> tuple[Array, ...]:
+        return a[0] + b[0], a[1] + b[1], lax.select(a[2] > b[2], a[2], b[2])
+
+    height = -(-len(new) // 4)
+
+    def terms(block: int) -> tuple[Array, ...]:
+        rows = slice(start := min(block * height, len(new) - height), start + height)
+        change = old[rows] - new[rows]
+        return old[rows] * change, change * change, jnp.abs(new[rows])
+
+    zeros = (jnp.zeros((), new.dtype),) * 3
+    return lax.reduce(functools.reduce(merge, map(terms, range(4))), zeros, merge, (0, 1))

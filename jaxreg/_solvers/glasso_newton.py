@@ -11,10 +11,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import mirror
-from jaxreg._solvers.glasso_problem import into_box, sandwich
+from jaxreg._solvers.glasso_problem import into_box
 
 SHORTEST_STEP = 1e-9
-_MAX_PRODUCTS = 250
+# Most systems need a few dozen. Nearly singular unpenalised blocks need thousands.
+_MAX_PRODUCTS = 4000
 
 
 def conjugate_gradients(
@@ -53,12 +54,17 @@ def conjugate_gradients(
 
 
 def box_step(
-    precision: Array, slope: Array, offset: Array, penalty: Array, reduction: Array | float
+    precision: Array,
+    curvature: Callable[[Array], Array],
+    slope: Array,
+    offset: Array,
+    penalty: Array,
+    reduction: Array | float,
 ) -> tuple[Array, Array, Array]:
     """A projected Newton step for the model, from the point C + `offset` of the box.
 
     Entries that a step of their own would carry to a face of the box go there. The others take a
-    Newton step, which the caller must clip to the box.
+    Newton step, which the caller must clip to the box. `curvature(V)` is ΘVΘ.
 
     Returns:
         The step, the slope after it, and the entries held at a face.
@@ -68,7 +74,7 @@ def box_step(
     alone = offset + slope * flatness
     held = mirror(jnp.abs(alone) >= penalty)
     step, slope = conjugate_gradients(
-        lambda direction: sandwich(precision, direction),
+        curvature,
         lambda residual: residual * flatness,
         ~held,
         slope,

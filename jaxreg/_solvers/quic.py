@@ -25,6 +25,7 @@ from jaxreg._solvers.glasso_problem import (
     log_det_noise,
     sandwich,
 )
+from jaxreg._solvers.glasso_sparse import sandwicher
 
 _MAX_ROUNDS = 30
 _GUESS_RESIDUAL = 1e-4
@@ -73,18 +74,19 @@ def _minimise_model(
 ) -> tuple[Array, Array]:
     """The model's sparse minimiser, and the point of the box that goes with it."""
     precision, cov = fit.precision, fit.cov
+    curvature = sandwicher(precision)
 
     def sparse(offset: Array, slope: Array) -> Array:
         return jnp.where((jnp.abs(offset) >= penalty) & (offset * slope >= 0), slope, 0)
 
     def refine(state: tuple[Array, ...]) -> tuple[Array, ...]:
         _, offset, slope, count = state
-        step, _, _ = box_step(precision, slope, offset, penalty, 0.1)
+        step, _, _ = box_step(precision, curvature, slope, offset, penalty, 0.1)
 
         def attempt(trial: tuple[Array, ...]) -> tuple[Array, ...]:
             length = trial[1]
             moved = into_box(offset + length * step, penalty)
-            moved_slope = slope - mirror(sandwich(precision, moved - offset))
+            moved_slope = slope - mirror(curvature(moved - offset))
             gain = jnp.vdot(moved - offset, slope + moved_slope)
             return (gain < 0) & (length > 1e-3), length / 2, moved, moved_slope
 
@@ -97,7 +99,7 @@ def _minimise_model(
         rough = gap > jnp.clip(decrement, 1e-4, 0.1) * decrement
         return rough & (count < _MAX_ROUNDS), moved, moved_slope, count + 1
 
-    slope = mirror(precision - sandwich(precision, corr - cov + offset))
+    slope = mirror(precision - curvature(corr - cov + offset))
     start: tuple[Array, ...] = (needed, offset, slope, jnp.int32(1))
     _, offset, slope, _ = lax.while_loop(lambda state: state[0], refine, start)
     return sparse(offset, slope), offset

@@ -1,7 +1,7 @@
 """The graphical lasso: reference answers, closed forms, hard inputs and float32.
 
-Small problems are padded with independent variables, since each new shape costs a compilation: there
-is one of order 50 with a scalar penalty, and one of order 128 with a matrix.
+Small problems are padded with independent variables, since each new shape costs a compilation:
+there is one of order 50 with a scalar penalty, and one of order 128 with a matrix.
 """
 
 import numpy as np
@@ -55,7 +55,7 @@ def test_no_penalty_gives_the_inverse(solve):
 
 @both
 def test_matrix_penalty_frees_and_forbids_edges(solve):
-    cov = sample_correlation(0, 10, 128, 0.7)
+    cov = sample_correlation(0, 60, 128, 0.5)
     lam = np.select([DISTANCE <= 2, DISTANCE <= 10], [0.0, 0.05], 1e300)
     fit = solve(cov, lam)
     assert_optimal(fit, cov, lam)
@@ -63,6 +63,12 @@ def test_matrix_penalty_frees_and_forbids_edges(solve):
     assert np.all(fit.precision[DISTANCE > 10] == 0)
     lopsided = np.triu(2 * lam)
     np.testing.assert_array_equal(solve(cov, lopsided).precision, fit.precision)
+
+
+def test_nearly_singular_unpenalised_blocks():
+    cov = sample_correlation(0, 6, 25, 0.9)
+    lam = np.select([DISTANCE == 0, DISTANCE <= 2, DISTANCE <= 10], [0, 0, 0.05], 1e300)[:25, :25]
+    assert_optimal(jaxreg.glasso(cov, lam), cov, lam)
 
 
 @both

@@ -47,6 +47,16 @@ def test_derivatives_in_a_singular_covariance_and_a_matrix_penalty():
     assert_derivative_matches_differences(both_matrices, cov, lam, step=1e-5, symmetric=[0])
 
 
+def test_gradient_of_one_entry_of_a_large_sparse_fit():
+    def entry(cov):
+        return jaxreg.glasso(cov, lam, tol=1e-12).precision[3, 4]
+
+    cov, lam = sample_correlation(0, 300, 128, 0.5), np.full((128, 128), 0.15)
+    change = 1e-6 * (sample_correlation(1, 300, 128, 0.5) - cov)
+    expected = float(entry(cov + change) - entry(cov - change)) / 2
+    assert np.vdot(jax.jit(jax.grad(entry))(cov), change) == pytest.approx(expected, 1e-5, abs=0)
+
+
 def test_gradients_under_vmap_are_exact_or_nan():
     def log_det(cov, lam):
         return jax.numpy.linalg.slogdet(jaxreg.quic(cov, lam).precision)[1]
