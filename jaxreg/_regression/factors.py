@@ -16,6 +16,7 @@ from jaxreg._regression.design import Design
 T = TypeVar("T")
 
 UNRESOLVED_ADVICE = "rounding hides part of the design; centre and rescale the columns of X"
+_LARGE_ORDER = 128
 
 
 @result
@@ -129,7 +130,15 @@ def _by_graded_svd(rows: Array, spread: Array) -> tuple[Array, Array, Array]:
     order = jnp.argsort(-spread)
     svd = functools.partial(lax.linalg.svd, full_matrices=False)
     by_qr_iteration = functools.partial(svd, algorithm=lax.linalg.SvdAlgorithm.QR)
-    U, d, Vt = by_platform(rows[:, order], cpu=by_qr_iteration, accelerator=svd)
+
+    def on_cpu(rows: Array) -> tuple[Array, Array, Array]:
+        if min(rows.shape) < _LARGE_ORDER:
+            return by_qr_iteration(rows)
+        # Divide and conquer is several times faster, and as accurate on columns of one size.
+        graded = ((spread > 0) & (2 * spread < spread.max())).any()
+        return lax.cond(graded, by_qr_iteration, svd, rows)
+
+    U, d, Vt = by_platform(rows[:, order], cpu=on_cpu, accelerator=svd)
     return U, d, jnp.zeros_like(Vt.T).at[order].set(Vt.T)
 
 

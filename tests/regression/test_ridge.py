@@ -118,6 +118,14 @@ def test_accuracy_on_awkward_data(X, y, kind):
         assert_allclose(found, expected, atol=1e-8 * np.abs(expected).max(), rtol=0)
 
 
+@pytest.mark.parametrize("largest", [1, 1e16])
+def test_a_large_ill_conditioned_design_in_any_units(largest):
+    rng = np.random.default_rng(0)
+    rows, coef = rng.standard_normal((200, 130)), rng.standard_normal(130)
+    rows, scales = rows[:, :1] + 1e-4 * rows, rng.permutation(np.geomspace(1, largest, 130))
+    assert_allclose(fit_at(rows * scales, rows @ coef, 0.0).coef * scales, coef, atol=1e-8)
+
+
 def test_no_penalty_gives_the_minimum_norm_fit():
     slopes = np.linalg.lstsq(X[:, :4] - X[:, :4].mean(0), Y)[0]
     duplicate = fit_at(np.column_stack([X[:, :4], X[:, 0]]), Y, 0.0)
