@@ -64,6 +64,25 @@ def test_optax_reaches_the_lasso_family_with_exact_zeros(l1_ratio, penalty_weigh
     assert_reaches(descend(smooth, 0.4, 0.6 * l1_ratio * penalty_weights), fit)
 
 
+@pytest.mark.parametrize(
+    ("estimator", "project", "radius"),
+    [
+        (jaxreg.ridge_constrained, optax.projections.projection_l2_ball, 2.0),
+        (jaxreg.lasso_constrained, optax.projections.projection_l1_ball, 4.0),
+    ],
+)
+def test_projected_descent_reaches_the_constrained_forms(estimator, project, radius):
+    def advance(_, params):
+        slopes = jax.grad(lambda p: objectives.ridge(**p, X=X, y=Y, lam=0.0))(params)
+        params = optax.apply_updates(params, jax.tree.map(lambda slope: -0.004 * slope, slopes))
+        return params | {"coef": project(params["coef"], radius)}
+
+    with jax.numpy_dtype_promotion("standard"):  # optax's projections mix integers and floats.
+        start = {"coef": jnp.ones(5), "intercept": jnp.zeros(())}
+        params = jax.lax.fori_loop(0, 500, advance, start)
+    assert_reaches(params, estimator(X, Y, 4.0))
+
+
 @pytest.mark.parametrize("spec", reference.files("ridge", "elastic_net", "lasso")[::4])
 def test_regression_values_match_r(spec):
     X, y = reference.design(spec)
