@@ -81,7 +81,7 @@ def resampled(estimator: str, n_replicates: int, *, sharded: bool = False) -> Ca
     """A bootstrap of 500 × 50 data, of "paths" of 50 penalties or of "glasso" fits."""
     X, y = datasets.regression(500, 50)
     lams = datasets.penalty_grid(X, y, 50)
-    devices = jax.devices(jax.config.jax_default_device.platform) if sharded else None
+    devices = jax.devices("cpu") if sharded else None
 
     def fit(data: Any) -> Any:
         X, y = data

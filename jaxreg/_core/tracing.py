@@ -72,7 +72,8 @@ def _fingerprint(value: Any) -> Hashable:
     if isinstance(value, ClosedJaxpr | Jaxpr):
         # A nested program that holds its own arrays is equal to itself alone.
         holds_arrays = bool(getattr(value, "consts", ()))
-        return value if holds_arrays else _operations(getattr(value, "jaxpr", value))
+        program: Any = getattr(value, "jaxpr", value)
+        return value if holds_arrays else _operations(program)
     return tuple(map(_fingerprint, value)) if isinstance(value, tuple | list) else value
 
 

@@ -1,5 +1,7 @@
 """Ordinary and weighted least squares."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import block_diag, solve_triangular
@@ -111,7 +113,7 @@ def _ols(sample: Sample, *, cov_type: str) -> OLSFit:
     each_param = sampling.centred(jnp.eye(len(params), dtype=y.dtype))
     estimable, directions = sampling.estimable(each_param), each_param @ basis * unit
     cov = mirror(directions @ sampling.cov @ directions.T)
-    values = {
+    values: dict[str, Any] = {
         "coef": coef,
         "intercept": intercept,
         "params": params,
@@ -147,7 +149,8 @@ def _coordinate_cov(
         return noise * jnp.diag(kept.astype(noise.dtype))
     slack = one_minus_leverage(orthonormal, design.share)
     n_rows = (design.weights > 0).sum(dtype=noise.dtype)
-    discount = {"HC0": 1, "HC1": df.astype(noise.dtype) / n_rows, "HC2": slack, "HC3": slack**2}
+    spare = df.astype(noise.dtype) / n_rows
+    discount = {"HC0": jnp.ones_like(spare), "HC1": spare, "HC2": slack, "HC3": slack**2}
     variances = (design.share * residual) ** 2 / discount[cov_type]
     return jnp.where(df > 0, orthonormal.T @ (variances[:, None] * orthonormal), jnp.nan)
 

@@ -69,7 +69,8 @@ def _evaluate_jvp(spectral: Any, smooth: Any, primals: Any, tangents: Any) -> tu
         return value, jax.tree.map(lambda slope: slope * tangents[1], slopes)
 
     def of_moving(moving: dict[int, Array]) -> Any:
-        return smooth(*structure.unflatten(moving.get(i, leaf) for i, leaf in enumerate(leaves)))
+        merged = [moving.get(i, leaf) for i, leaf in enumerate(leaves)]
+        return smooth(*jax.tree.unflatten(structure, merged))
 
     return value, jax.jvp(of_moving, ({i: leaves[i] for i in moves},), (moves,))[1]
 
