@@ -32,6 +32,13 @@ class FactorProblem:
         """1/|α|, capped so that it can be multiplied by a penalty."""
         return 1 / jnp.maximum(jnp.abs(self.alpha), epsilon(self.alpha) ** 2)
 
+    def split(self, z: Array, lam: Array) -> tuple[Array, Array]:
+        """α − Fᵀz as β plus the part that the threshold removes."""
+        rest = self.alpha - (z[:, None] * self.factors).sum(axis=0)
+        bound = lam * self.weights * self.diagonal
+        removed = jnp.clip(rest, -bound, bound)
+        return rest - removed, removed
+
     def error(self, coef: Array, z: Array, lam: Array) -> Array:
         """How far (D + FᵀF)u is from α − β, for a subgradient u at β. Nothing here cancels."""
         bound = lam * self.weights
@@ -85,12 +92,10 @@ class Piece:
 def piece_at(problem: FactorProblem, lam: Array, z: Array) -> Piece:
     """The piece of the path that holds λ, by semismooth Newton from z with step halving."""
     diagonal, factors, alpha = problem.diagonal, problem.factors, problem.alpha
-    bound = lam * problem.weights * diagonal
 
     def signs_and_merit(z: Array) -> tuple[Array, Array]:
-        rest = alpha - (z[:, None] * factors).sum(axis=0)
-        kept = jnp.clip(rest, -bound, bound)
-        return jnp.sign(rest - kept), (z * z).sum() + (kept * (2 * rest - kept) / diagonal).sum()
+        coef, removed = problem.split(z, lam)
+        return jnp.sign(coef), (z * z).sum() + (removed * (2 * coef + removed) / diagonal).sum()
 
     def solve_on(sign: Array) -> tuple[Array, Array]:
         inactive = jnp.where(sign == 0, 1 / diagonal, 0)

@@ -1,9 +1,9 @@
 """The best knot of a factor kernel's path, by branch and bound.
 
 A path has about p knots and each costs O(p) to reach, so walking it is quadratic. But the loss
-only grows with λ, and df only falls but for the odd variable that leaves. No knot between two
-known ones can therefore score below the lower one's loss plus the charge for the upper one's df,
-and about 4√df probes rule out all knots but the best.
+only grows with λ, and a variable with the same sign at two knots all but never vanishes between
+them. No knot there can therefore score below the lower one's loss plus the charge for those
+variables, and about 4√df probes rule out all knots but the best.
 """
 
 from dataclasses import replace
@@ -20,7 +20,7 @@ from jaxreg._solvers.sweep import noise_level
 # Enough to finish the search for thousands of non-zeros. Past that, the knots left unvisited
 # could improve the criterion by only a few parts in ten thousand.
 MAX_PROBES = 256
-_LEAVERS = 1
+_RETURNERS = 1
 _DESCENT = 16
 
 
@@ -48,7 +48,7 @@ def best_knot(
 
     def floors(below: Knot, above: Knot) -> Array:
         is_open = above.lam > below.lam * (1 + 8 * noise_level(zero))
-        floor = score(below.loss, jnp.minimum(below.df, above.df) - _LEAVERS)
+        floor = score(below.loss, above.df - _RETURNERS)
         return jnp.where(is_open, floor, jnp.inf)
 
     def promising(state: Any) -> Array:
@@ -79,7 +79,14 @@ def best_knot(
         best = jax.tree.map(lambda new, old: jnp.where(wins, new, old), winner, best)
         best_coef = jnp.where(wins, piece.coef(winner.lam), best_coef)
 
-        # The gap keeps its lower part, and its upper part takes a fresh slot.
+        # The gap keeps its lower part, and its upper part takes a fresh slot. At the top of a gap,
+        # df counts only the variables that have the same sign at both of its ends.
+        lasting = [
+            (problem.split(end.z, end.lam)[0] * piece.sign > 0).sum(dtype=jnp.int32)
+            for end in (low, high)
+        ]
+        ends = replace(ends, df=jnp.minimum(ends.df, lasting[0]))
+        high = replace(high, df=lasting[1])
         count += 1
         below = jax.tree.map(lambda table, end: table.at[count].set(end[0]), below, ends)
         above = jax.tree.map(

@@ -85,6 +85,13 @@ def test_the_factor_search_finds_the_best_knot():
         assert_b_is_the_best_knot(capped, kernels, 0.0, True, (7, 30))
 
 
+def test_the_factor_search_allows_for_variables_that_leave():
+    X = reference.table("gasoline.csv").drop(columns="octane")
+    fit = jaxreg.gas_pca(X, 3, n_rounds=5)
+    kernels = np.asarray(jaxreg.kernels.factor(X, 3).dense())
+    assert_b_is_the_best_knot(fit, kernels, np.log(60 * 401) / 60, True, [np.inf] * 3)
+
+
 def test_a_factored_kernel_and_its_dense_form_agree():
     kernel = jaxreg.kernels.factor(WIDE, 2)
     selected = jaxreg.gas_pca(WIDE, 2, kernel=kernel.dense(), criterion="ebic")
