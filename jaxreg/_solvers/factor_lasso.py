@@ -34,7 +34,7 @@ class FactorProblem:
 
     def split(self, z: Array, lam: Array) -> tuple[Array, Array]:
         """α − Fᵀz as β plus the part that the threshold removes."""
-        rest = self.alpha - (z[:, None] * self.factors).sum(axis=0)
+        rest = self.alpha - z @ self.factors
         bound = lam * self.weights * self.diagonal
         removed = jnp.clip(rest, -bound, bound)
         return rest - removed, removed
@@ -126,8 +126,7 @@ def piece_at(problem: FactorProblem, lam: Array, z: Array) -> Piece:
     *_, sign, (z_base, z_slope), _, _ = lax.while_loop(
         lambda state: ~state[-2] & (state[-1] < _MAX_NEWTON_STEPS), step, state
     )
-    base = alpha - (z_base[:, None] * factors).sum(axis=0)
-    slope = (z_slope[:, None] * factors).sum(axis=0)
+    base, slope = alpha - z_base @ factors, z_slope @ factors
     return Piece(
         sign=sign,
         base=jnp.where(sign != 0, base, base / diagonal),

@@ -53,7 +53,7 @@ def _precision(solver):
     def fit(X, y, lam):
         return solver(_gram(X, y)[0], lam)
 
-    options = {"answer": "precision", "float32": 2e-3, "takes_y": False, "takes_rows": False}
+    options = {"answer": "precision", "float32": 5e-4, "takes_y": False, "takes_rows": False}
     return Estimator(solver.__name__, fit, (0.05, 0.1), **options)
 
 
@@ -89,7 +89,7 @@ REGRESSIONS = [
 ]
 COMPONENTS = [
     _components("pca", lambda X, k, _: jaxreg.pca(X, k), (0.0, 0.0), 1e-5, True, has_setting=False),
-    _components("spca", jaxreg.spca, (0.1, 0.3), 2e-2, True),
+    _components("spca", jaxreg.spca, (0.1, 0.3), 1e-3, True),
     _components("spca_selected", lambda X, k, c: jaxreg.spca(X, k, criterion=c), (2.0, 4.0)),
     _components("sas_pca", jaxreg.sas_pca, (0.01, 0.05)),
     _components("gas_pca", lambda X, k, c: jaxreg.gas_pca(X, k, criterion=c), (0.1, 0.5)),
