@@ -81,7 +81,6 @@ def resampled(estimator: str, n_replicates: int, *, sharded: bool = False) -> Ca
     """A bootstrap of 500 × 50 data, of "paths" of 50 penalties or of "glasso" fits."""
     X, y = datasets.regression(500, 50)
     lams = datasets.penalty_grid(X, y, 50)
-    devices = jax.devices("cpu") if sharded else None
 
     def fit(data: Any) -> Any:
         X, y = data
@@ -89,7 +88,14 @@ def resampled(estimator: str, n_replicates: int, *, sharded: bool = False) -> Ca
             return jaxreg.lasso_path(X, y, lams, intercept=False)
         return jaxreg.glasso(jaxreg.moments(X).cov, 0.05)
 
-    def replicates(X: Any, y: Any) -> Any:
-        return jaxreg.bootstrap(jax.random.key(1), fit, (X, y), n_replicates, devices=devices)
+    def run(label: str, devices: Any) -> Run:
+        def replicates(X: Any, y: Any) -> Any:
+            return jaxreg.bootstrap(jax.random.key(1), fit, (X, y), n_replicates, devices=devices)
 
-    return Case([Run(f"bootstrap of {n_replicates}", replicates, (X, y))])
+        return Run(f"{n_replicates} replicates{label}", replicates, (X, y))
+
+    if not sharded:
+        return Case([run("", None)])
+    # One device spreads batched products over the cores, but it fits graphs one after another.
+    unsharded = [run(" on one device", None)] if estimator == "paths" else []
+    return Case([run(" on two devices", jax.devices("cpu")), *unsharded])
