@@ -10,6 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from sklearn.base import BaseEstimator
+
 import jaxreg
 import jaxreg.plot
 import jaxreg.sklearn
@@ -29,7 +31,7 @@ def describe(name, value):
         yield from (f"{name}.{member.name} = {member.value}" for member in value)
     elif issubclass(value, Warning):
         yield f"{name}: {value.__base__.__name__}"
-    elif not dataclasses.is_dataclass(value):
+    elif issubclass(value, BaseEstimator):
         yield f"{name}{signature(value)}"
     else:
         fields = [field.name for field in dataclasses.fields(value)]
