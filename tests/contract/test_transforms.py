@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxreg
+from jaxreg import kernels
 from tests.contract.estimators import ALL, each
 from tests.problems import BASE_X, BASE_Y, WIDE_X, WIDE_Y, no_compilation
 
@@ -98,8 +99,23 @@ def test_accelerator_programs_are_pure_and_ask_for_full_precision(estimator, dat
         return estimator.value(estimator(X, y)).sum()
 
     function = jax.value_and_grad(total) if estimator.differentiable else total
-    traced = jax.jit(function).trace(*data)
-    program = traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
+    assert_fit_for_accelerators(function, *data)
+
+
+def test_so_are_the_other_kernels_and_the_methods_of_results(float32):
+    def everything(X, y):
+        boot, fit = kernels.bootstrap(jax.random.key(0), X, 2), jaxreg.ols(X, y, cov_type="HC3")
+        built = [kernels.pinv(boot), kernels.diagonal(boot), kernels.factor(X, 2)]
+        built += [kernels.glasso(boot, 0.01), kernels.quic(boot, 0.01)]
+        inference = fit.t_test(), fit.f_test(), fit.interval(X), jaxreg.ols_diagnostics(fit, X, y)
+        scores = jaxreg.pca(jaxreg.moments(X), 2).transform(X)
+        return [x.dense() for x in (boot, *built)], inference, fit.predict(X), scores
+
+    assert_fit_for_accelerators(everything, BASE_X, BASE_Y)
+
+
+def assert_fit_for_accelerators(function, *args):
+    program = jax.jit(function).trace(*args).lower(lowering_platforms=("cuda", "tpu")).as_text()
     assert not re.search("callback|lapack|f64", program)
     products = re.findall(r"stablehlo\.dot_general.*", program)
     assert products

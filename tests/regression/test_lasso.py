@@ -130,6 +130,10 @@ def test_without_an_intercept():
     assert fit.intercept == 0
 
 
+def test_one_column_is_a_soft_threshold():
+    assert jaxreg.lasso(BASE_X[:, :1], BASE_Y, 0.1).coef[0] == pytest.approx(2.5292, abs=PRINTED)
+
+
 def test_one_row_gives_its_own_response():
     fit = jaxreg.lasso(BASE_X[:1], BASE_Y[:1], 0.1)
     assert not fit.coef.any()
