@@ -50,7 +50,8 @@ def repeat(function: Callable[..., Any], *inputs: Any, **static: Hashable) -> Ti
     The time leaves out compilation, which happens once for each function and set of shapes.
     """
     count = len(jax.tree.leaves(inputs)[0])
-    devices = jax.devices(jax.numpy.zeros(()).device.platform)[:count]
+    (default,) = jax.numpy.zeros(()).devices()
+    devices = jax.devices(default.platform)[:count]
     sharding = NamedSharding(Mesh(np.array(devices), (_AXIS,)), PartitionSpec(_AXIS))
     # Every device needs an equal share, so the first repetitions may run twice.
     padded = np.arange(count + -count % len(devices)) % count

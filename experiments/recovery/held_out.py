@@ -46,7 +46,7 @@ def users_table(flags: argparse.Namespace) -> dict[str, Table]:
         rows = read_table(flags.data, Layout.from_flags(flags), drop=flags.drop).to_numpy()
     except TableError as error:
         raise SystemExit(f"error: {flags.data}: {error}") from None
-    n, p = len(rows), np.count_nonzero(np.ptp(rows, axis=0))
+    n, p = len(rows), int(np.count_nonzero(np.ptp(rows, axis=0)))
     most = max(min(n // 2 - 1, p) - 1, 0)
     if flags.components > most:
         raise SystemExit(

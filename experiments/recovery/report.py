@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import PercentFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 import jaxreg
 from experiments import figures
@@ -104,7 +104,7 @@ def _draw_angles(summary: pd.DataFrame, path: Path) -> None:
     methods = [method for method in _STYLES if method in set(summary.method)]
     columns = min(len(by_model), 5)
     rows = -(-len(by_model) // columns)
-    size = (2 + 1.9 * columns, 0.4 + 3 * rows)
+    size = (2.6 + 1.8 * columns, 0.4 + 3 * rows)
     figure, axes = figures.grid(rows, columns, size=size, sharex=True, sharey=True)
     for ax, (model, found) in zip(axes.flat, by_model, strict=False):
         y = [methods.index(method) for method in found.method]
@@ -123,7 +123,7 @@ def _draw_angles(summary: pd.DataFrame, path: Path) -> None:
 
 def _draw_held_out(summary: pd.DataFrame, path: Path) -> None:
     by_table = summary.groupby("table", sort=False)
-    figure, axes = figures.grid(1, len(by_table), size=(2.6 + 3.6 * len(by_table), 4.2))
+    figure, axes = figures.grid(1, len(by_table), size=(2.8 + 3.1 * len(by_table), 3.8))
     legend = {}
     for ax, (table, found) in zip(axes.flat, by_table, strict=True):
         for method, rows in found.groupby("method", sort=False):
@@ -136,7 +136,8 @@ def _draw_held_out(summary: pd.DataFrame, path: Path) -> None:
                 (legend[method],) = ax.plot(curve.nonzeros, curve.explained, ms=4, lw=1, **style)
         ax.set_title(table, parse_math=False)
         ax.set(xscale="log", xlabel="Non-zero loadings in a component")
-        ax.xaxis.set_major_formatter(ScalarFormatter())
+        ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+        ax.xaxis.set_major_formatter("{x:g}")
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     axes[0, 0].set_ylabel("Held-out variance explained")
     names = [method for method in _STYLES if method in legend]

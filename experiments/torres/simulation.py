@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -178,7 +179,7 @@ def _from_covariance(
     """These fits see n only through the charge c/n, so a nominal n lets every n share a program."""
     nominal = 2 * P
     options = options | {"criterion": np.full(len(cov), charge * nominal)}
-    data = jaxreg.Moments(cov=cov, n=nominal)
+    data = jaxreg.Moments(cov=jnp.asarray(cov), n=nominal)
     return repeat(estimators.sparse_pca, data, options, estimator=estimator, k=k, **static).value
 
 

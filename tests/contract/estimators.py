@@ -13,7 +13,7 @@ from jaxreg import kernels
 
 @dataclasses.dataclass(frozen=True)
 class Estimator:
-    """`setting` is traced. `answer` names the main field, and `float32` bounds its relative error."""
+    """`setting` is traced. `answer` names the main field; `float32` bounds its relative error."""
 
     name: str
     fit: Callable
