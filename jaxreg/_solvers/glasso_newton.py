@@ -81,4 +81,4 @@ def box_step(
         reduction,
         _MAX_PRODUCTS,
     )
-    return mirror(jnp.where(held, into_box(alone, penalty) - offset, step)), slope, held
+    return jnp.where(held, into_box(alone, penalty) - offset, mirror(step)), slope, held

@@ -224,13 +224,12 @@ def _over_working_sets(
         block = sweep_block(tableau, start, working, n_steps, max_knots, n_slots)
 
         stretch = _stretch(block.lines, jnp.asarray(n_steps, jnp.int32), ids, working.weights)
-        descent = target[None] - (stretch.coef_at_knots() @ columns * root) @ rows.matrix
-        slack = jnp.where(
-            variables.weights[None] > 0, stretch.bottom[:, None] * variables.weights[None], 0
-        )
+        coef, lams = stretch.coef_at_knots()[1:], stretch.bottom[1:, None]
+        descent = target[None] - (coef @ columns * root) @ rows.matrix
+        slack = jnp.where(variables.weights[None] > 0, lams * variables.weights[None], 0)
         floor = jnp.where(inside.at[new].set(True), jnp.inf, variables.enter_floor)
         missed = (jnp.abs(descent) > slack + floor[None]).any(axis=1)
-        count = jnp.where(missed[1:].any(), 1 + lax.argmax(missed[1:], 0, jnp.int32), n_steps)
+        count = jnp.where(missed.any(), 1 + lax.argmax(missed, 0, jnp.int32), n_steps)
 
         line = jax.tree.map(lambda x: x[count], block.lines)
         kept = jnp.argsort(line.sign == 0, stable=True)[:n_slots]

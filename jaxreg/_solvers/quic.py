@@ -23,12 +23,12 @@ from jaxreg._solvers.glasso_problem import (
     diagonal_solution,
     into_box,
     log_det_noise,
-    sandwich,
+    times_transpose,
 )
 from jaxreg._solvers.glasso_sparse import sandwicher
 
 _MAX_ROUNDS = 30
-_GUESS_RESIDUAL = 1e-4
+_GUESS_RESIDUAL = 1e-5
 
 
 class _State(NamedTuple):
@@ -52,7 +52,7 @@ def solve_quic(corr: Array, penalty: Array, tol: Array, max_iter: Array) -> Solu
         noise = log_det_noise(old.precision)
         fit, objective = _backtrack(corr, penalty, old, state.target, state.objective + noise)
         fit = fit._replace(unbounded=proves_unbounded(corr, penalty, fit.precision))
-        target, offset = _minimise_model(corr, penalty, fit, state.offset, needed=fit.error > tol)
+        target, offset = _minimise_model(corr, penalty, fit, state.offset, tol)
         stalled = (objective > state.objective - noise) & (fit.error > 0.9 * old.error)
         return _State(fit, objective, target, offset, state.setbacks + stalled.astype(jnp.int32))
 
@@ -70,10 +70,10 @@ def solve_quic(corr: Array, penalty: Array, tol: Array, max_iter: Array) -> Solu
 
 
 def _minimise_model(
-    corr: Array, penalty: Array, fit: Solution, offset: Array, *, needed: Array
+    corr: Array, penalty: Array, fit: Solution, offset: Array, tol: Array
 ) -> tuple[Array, Array]:
     """The model's sparse minimiser, and the point of the box that goes with it."""
-    precision, cov = fit.precision, fit.cov
+    precision, cov, needed = fit.precision, fit.cov, fit.error > tol
     curvature = sandwicher(precision)
 
     def sparse(offset: Array, slope: Array) -> Array:
@@ -93,10 +93,11 @@ def _minimise_model(
         untried: tuple[Array, ...] = (needed, jnp.ones((), corr.dtype), offset, slope)
         _, _, moved, moved_slope = lax.while_loop(lambda trial: trial[0], attempt, untried)
         # The gap between the model and its dual, against the decrease that the model promises.
-        dropped = moved_slope - sparse(moved, moved_slope)
-        gap = jnp.vdot(dropped, sandwich(cov, dropped))
+        # Its root also bounds what the dropped entries cost in the optimality error.
+        dropped = times_transpose(cov, moved_slope - sparse(moved, moved_slope))
+        gap = jnp.vdot(dropped, dropped.T)
         decrement = jnp.vdot(corr - cov + moved, precision - moved_slope)
-        rough = gap > jnp.clip(decrement, 1e-4, 0.1) * decrement
+        rough = gap > jnp.maximum(jnp.clip(decrement, 1e-4, 0.1) * decrement, tol**2)
         return rough & (count < _MAX_ROUNDS), moved, moved_slope, count + 1
 
     slope = mirror(precision - curvature(corr - cov + offset))
