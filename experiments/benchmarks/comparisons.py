@@ -115,14 +115,15 @@ def ridge_leave_one_out() -> Case:
 def sparse_components() -> Case:
     """SPCA with five components at 100 × 200, at elasticnet's default ridge and tolerance.
 
-    Both programs stop at 1e-3, short of a stationary point, so the violation is only shown.
+    That stops short of a stationary point. The stopping rules differ, so jaxreg gets a tolerance
+    that ends closer to one.
     """
     X = datasets.correlated_rows(100, 200)
     X -= X.mean(0)
     lam, ridge = 20 / len(X), 1e-6 / len(X)
 
     def fit(X: Any, lam: Any, ridge: Any) -> Any:
-        return jaxreg.spca(X, 5, lam, ridge=ridge, tol=1e-3)
+        return jaxreg.spca(X, 5, lam, ridge=ridge, tol=2e-4)
 
     return Case(
         [Run("spca", fit, (X, lam, ridge), attrgetter("loadings"))],

@@ -9,8 +9,8 @@ _METHOD = f"""\
 A time is the best of several samples of warm calls (one sample of a call that takes over half a
 second). It is process CPU time on one core, but wall time on an accelerator and in the `cores`
 workloads. Violation is the worst error in the optimality conditions, recomputed in NumPy. A peer
-is accurate at the loosest power-of-ten tolerance that gives at most {ACCURACY:g}; in W6 both
-programs stop at a tolerance of 1e-3 instead. The search for that tolerance starts at or near the
+is accurate at the loosest power-of-ten tolerance that gives at most {ACCURACY:g}; in W6
+elasticnet stops at its default instead. The search for that tolerance starts at or near the
 answer of an earlier run, and ends where the next looser one fails. A time marked * is scaled up
 from part of a batch. A peer is abandoned once it takes twice as long as a faster accurate one,
 and over 2 s. Compile time includes tracing, with no cache. Peak memory is the whole process's up
