@@ -7,11 +7,12 @@ from jax import Array, lax
 
 from jaxreg._components.b_step import Step
 from jaxreg._core.derivatives import finite_or_zero
-from jaxreg._core.linalg import nonzero_or_one, safe_sqrt
+from jaxreg._core.linalg import epsilon, nonzero_or_one, safe_sqrt
 from jaxreg._core.results import result
 from jaxreg._solvers.quadratic import Quadratic
 
 _SETTLED = 1e-4
+_NULL_ULPS = 16
 
 
 @result
@@ -45,24 +46,29 @@ def alternate(
 def a_step(cov: Quadratic, A: Array, B: Array, keep_empty: bool = True) -> Array:
     """The orthonormal rows nearest to BS.
 
-    An SVD gives an all-zero row an arbitrary direction. With `keep_empty` that row keeps its old
-    target instead, made orthogonal to the others.
+    Where rows are zero or dependent, an SVD picks the missing directions arbitrarily. With
+    `keep_empty` they come from the old targets instead, made orthogonal to the rest.
     """
     if not keep_empty:
-        return polar(cov.times(B), jnp.ones(len(B), bool))
-    live = B.any(axis=1)
-    moved = polar(cov.times(B), live)
-    return lax.cond(
-        live.all(), lambda: moved, lambda: moved + polar(A - A @ moved.T @ moved, ~live)
-    )
+        return polar(cov.times(B))
+    left, values, right = jnp.linalg.svd(finite_or_zero(cov.times(B)).T, full_matrices=False)
+    live = jnp.arange(len(B), dtype=jnp.int32) < B.any(axis=1).sum(dtype=jnp.int32)
+    # Judged against the rows that it mixes, so that a component of small variance is not lost.
+    rounding = _NULL_ULPS * epsilon(values) * (jnp.abs(right) @ (values @ jnp.abs(right)))
+    genuine = live & (values > rounding)
+    moved = (jnp.where(genuine[None], left, 0) @ right).T
+
+    def completed() -> Array:
+        spare = A - moved @ moved.T @ A
+        return polar(moved + spare - spare @ moved.T @ moved)
+
+    return lax.cond(genuine.all(), lambda: moved, completed)
 
 
-def polar(rows: Array, chosen: Array) -> Array:
-    """The orthonormal rows nearest to the chosen ones; zeros for the others."""
-    kept = jnp.where(chosen[:, None], finite_or_zero(rows), 0)
-    left, _, right = jnp.linalg.svd(kept.T, full_matrices=False)
-    genuine = jnp.arange(len(rows), dtype=jnp.int32) < chosen.sum(dtype=jnp.int32)
-    return jnp.where(chosen[:, None], (jnp.where(genuine[None], left, 0) @ right).T, 0)
+def polar(rows: Array) -> Array:
+    """The orthonormal rows nearest to these."""
+    left, _, right = jnp.linalg.svd(finite_or_zero(rows).T, full_matrices=False)
+    return (left @ right).T
 
 
 def unit_rows(B: Array) -> Array:

@@ -103,7 +103,7 @@ def _descend(
             A=A,
             B=B,
             wanted=wanted,
-            next_A=polar(ahead, jnp.ones(len(A), bool)),
+            next_A=polar(ahead),
             momentum_age=age,
             error=jnp.maximum(errors.max(), jnp.abs(wanted - A).max()),
             count=last.count + 1,

@@ -15,8 +15,9 @@ from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.results import result
 from jaxreg._solvers.sweep import noise_level
 
+# Where D is tiny beside FᵀF, a step pins only one more of z's coordinates.
 _MAX_NEWTON_STEPS = 50
-_SHORTEST_STEP = 1e-6
+_EXTRA_STEPS_PER_FACTOR = 10
 
 
 @result
@@ -90,7 +91,7 @@ class Piece:
 
 
 def piece_at(problem: FactorProblem, lam: Array, z: Array) -> Piece:
-    """The piece of the path that holds λ, by semismooth Newton from z with step halving."""
+    """The piece of the path that holds λ, by semismooth Newton from z."""
     diagonal, factors, alpha = problem.diagonal, problem.factors, problem.alpha
 
     def signs_and_merit(z: Array) -> tuple[Array, Array]:
@@ -106,25 +107,26 @@ def piece_at(problem: FactorProblem, lam: Array, z: Array) -> Piece:
         return solved[:, 0], solved[:, 1]
 
     def step(state: Any) -> Any:
-        z, target, length, merit, sign, line, _, count = state
-        trial = z + length * (target - z)
-        new_sign, new_merit = signs_and_merit(trial)
-        settled = (count > 0) & (length == 1) & (new_sign == sign).all()
-        worse = (new_merit > merit * (1 + 8 * epsilon(z))) & (length > _SHORTEST_STEP)
+        z, target, is_newton, merit, sign, line, _, count = state
+        new_sign, new_merit = signs_and_merit(target)
+        settled = (count > 0) & (new_sign == sign).all()
+        worse = is_newton & (new_merit > merit * (1 + 8 * epsilon(z)))
 
         def accept() -> Any:
             line = solve_on(new_sign)
-            return trial, line[0] + lam * line[1], jnp.ones_like(length), new_merit, new_sign, line
+            return target, line[0] + lam * line[1], jnp.asarray(True), new_merit, new_sign, line
 
-        moved = lax.cond(
-            settled | worse, lambda: (z, target, length / 2, merit, sign, line), accept
-        )
-        return *moved, settled, count + 1
+        def shorten() -> Any:
+            nearer = _lowest_between(problem, lam, z, target, ~settled)
+            return z, nearer, jnp.asarray(False), merit, sign, line
 
-    one = jnp.ones_like(lam)
-    state = z, z, one, jnp.inf * one, jnp.zeros_like(alpha), (z, z), jnp.asarray(False), 0
+        return *lax.cond(settled | worse, shorten, accept), settled, count + 1
+
+    no = jnp.asarray(False)
+    limit = _MAX_NEWTON_STEPS + _EXTRA_STEPS_PER_FACTOR * len(factors)
+    state = z, z, no, jnp.zeros_like(lam), jnp.zeros_like(alpha), (z, z), no, 0
     *_, sign, (z_base, z_slope), _, _ = lax.while_loop(
-        lambda state: ~state[-2] & (state[-1] < _MAX_NEWTON_STEPS), step, state
+        lambda state: ~state[-2] & (state[-1] < limit), step, state
     )
     base, slope = alpha - z_base @ factors, z_slope @ factors
     return Piece(
@@ -134,3 +136,26 @@ def piece_at(problem: FactorProblem, lam: Array, z: Array) -> Piece:
         z_base=z_base,
         z_slope=z_slope,
     )
+
+
+def _lowest_between(
+    problem: FactorProblem, lam: Array, z: Array, target: Array, needed: Array
+) -> Array:
+    """The minimum of the merit on a segment, by bisecting its slope.
+
+    It lies in the narrow band where a variable is zero, which step halving would jump across.
+    """
+    move = target - z
+    rest, shift = problem.alpha - z @ problem.factors, move @ problem.factors
+    bound = lam * problem.weights
+
+    def bisect(_: Any, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+        length, width = bracket
+        u = jnp.clip((rest - length * shift) / problem.diagonal, -bound, bound)
+        slope = (z + length * move) @ move - u @ shift
+        return length - jnp.sign(slope) * width, width / 2
+
+    half = jnp.full_like(lam, 0.5)
+    halvings = jnp.where(needed, jnp.finfo(z.dtype).nmant, 0)
+    length, _ = lax.fori_loop(0, halvings, bisect, (half, half / 2))
+    return z + length * move

@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxreg
+from jaxreg._components.alternation import a_step
+from jaxreg._solvers.quadratic import Gram
 from tests import reference
 from tests.components import spiked
 from tests.optimality import subgradient_gap
@@ -202,3 +204,43 @@ def test_spca_derivatives_under_vmap_and_with_an_empty_component():
 def test_what_has_no_derivative_raises(fit):
     with pytest.raises(NotImplementedError, match="no derivative"):
         jax.grad(lambda X: fit(X).sum())(WIDE)
+
+
+def test_the_default_converges_with_nearly_as_many_components_as_rows():
+    rng = np.random.default_rng(0)
+    for _ in range(3):
+        X = rng.standard_normal((30, 50)) @ rng.standard_normal((50, 50))
+        kernel = jaxreg.kernels.factor(X, 24)
+        factored, dense = (
+            jaxreg.gas_pca(X, 24, kernel=form, criterion="ebic", n_rounds=1)
+            for form in (kernel, kernel.dense())
+        )
+        assert factored.info.ok
+        assert_allclose(factored.B, dense.B, atol=1e-7)
+
+
+def test_components_on_one_variable_do_not_let_rounding_choose_their_targets():
+    kernel = np.eye(50)
+    kernel[0, 0] = 1e6
+
+    def targets(order):
+        fit = jaxreg.gas_pca(
+            WIDE[:, order], 2, kernel=kernel[order][:, order], max_nonzero=1, n_rounds=2
+        )
+        assert_array_equal(np.flatnonzero(fit.B.any(axis=1)), np.flatnonzero(order == 0))
+        assert_array_equal(fit.n_nonzero, [1, 1])
+        return np.asarray(fit.A)[np.argsort(order)]
+
+    A = targets(np.arange(50))
+    assert_allclose(A.T @ A, np.eye(2), atol=1e-12)
+    assert_allclose(targets(np.arange(50)[::-1]), A, atol=1e-9)
+
+
+def test_a_component_of_tiny_variance_still_moves_its_target():
+    X = np.hstack([1e8 * WIDE[:, :1], WIDE[:, 10:20]])
+    cov = np.cov(X.T, bias=True)
+    B = np.zeros((2, 11))
+    B[0, 0], B[1, 1] = 1, 1
+    cov[0, 1:] = cov[1:, 0] = 0
+    A = a_step(Gram(matrix=jax.numpy.asarray(cov)), np.eye(2, 11), B)
+    assert_allclose(A[1], cov[1] / np.linalg.norm(cov[1]), atol=1e-12)
