@@ -75,8 +75,8 @@ def newton(
 
         one = jnp.ones((), start.dtype)
         # The first step only turns the starting support into a dual point.
-        ceiling = jnp.where(now.best.n_iter == 0, jnp.inf, dual(0 * one))
-        ceiling *= 1 + 8 * epsilon(start)
+        before = jnp.where(now.best.n_iter == 0, jnp.inf, dual(0 * one))
+        ceiling = before * (1 + 8 * epsilon(start))
         length = lax.while_loop(
             lambda length: (dual(length) > ceiling) & (length > _SHORTEST_STEP),
             lambda length: length / 2,
@@ -99,7 +99,9 @@ def newton(
         exact = settled & ((shift == ridge) | ~active).all() | (error <= 1e-4 * tol)
         polishes_left = jnp.where(exact, 0, now.polishes_left - 1)
         stiffer = jnp.minimum(10 * (shift / diagonal).min(), _MAX_DAMPING)
-        damping = jnp.where(length < _SHORT_STEP, jnp.maximum(stiffer, now.damping), now.damping)
+        # Steps whose gain is lost in rounding can go round in a cycle.
+        stuck = (length < _SHORT_STEP) | (dual(length) >= before)
+        damping = jnp.where(stuck, jnp.maximum(stiffer, now.damping), now.damping)
         return _Iterate(
             z=jnp.where(settled, full, z),
             pushed=jnp.where(settled, full_pushed, pushed),

@@ -62,6 +62,14 @@ def test_wide_paths_are_optimal(kind, l1_ratio):
         assert elastic_net_violation(X, y, path, l1_ratio) < 1e-7
 
 
+def test_the_safety_net_does_not_cycle_among_near_twins():
+    rng = np.random.default_rng(0)
+    designs = [wide_design("near twins", rng) for _ in range(422)]
+    for X, y in (designs[404], designs[421]):
+        path = jaxreg.lasso_path(X, y, jaxreg.lasso_lams(X, y, n_lams=20, min_ratio=1e-4))
+        assert elastic_net_violation(X, y, path) < 1e-7
+
+
 def test_a_long_path_with_large_blocks_is_optimal():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((310, 600))
