@@ -145,6 +145,7 @@ def test_four_host_devices():
     subprocess.run(command, cwd=ROOT, check=True, timeout=600)
 
 
+@pytest.mark.slow
 def test_two_processes_on_a_private_loopback():
     isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && "$@"', "-"]
     if not shutil.which("unshare") or subprocess.run([*isolated, "true"]).returncode:

@@ -180,6 +180,7 @@ def test_the_default_recovers_sparse_spikes(n, p, smallest, limit):
     assert np.mean(angles) <= limit
 
 
+@pytest.mark.slow
 def test_spca_derivatives_under_vmap_and_with_an_empty_component():
     def summary(X, lam, ridge):
         def one(lam):

@@ -17,6 +17,8 @@ import jaxreg
 from jaxreg import Status
 from tests.optimality import subgradient_gap
 
+pytestmark = pytest.mark.slow
+
 SHAPES = [(30, 6), (12, 25)]
 seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 shares = st.floats(-4, 0.1).map(lambda power: 10.0**power)

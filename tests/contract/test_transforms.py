@@ -94,6 +94,7 @@ def test_float32_data_are_not_promoted_in_64_bit_mode(estimator):
 
 @each(ALL)
 @pytest.mark.parametrize("data", [(BASE_X, BASE_Y), (WIDE_X, WIDE_Y)], ids=["tall", "wide"])
+@pytest.mark.slow
 def test_accelerator_programs_are_pure_and_ask_for_full_precision(estimator, data, float32):
     def total(X, y):
         return estimator.value(estimator(X, y)).sum()

@@ -111,6 +111,7 @@ def test_curves_keep_to_their_limits_on_nonzeros(quick):
     np.testing.assert_array_equal(small.nonzeros, small.setting)
 
 
+@pytest.mark.slow
 def test_a_users_table_is_read_as_the_flags_say(quick):
     rows = held_out.bundled_tables()["digits"].rows[:80]
     data, folder = quick.parent / "$mine^$.csv", quick.parent / "mine"

@@ -118,6 +118,7 @@ def test_glasso_and_quic_agree(results):
         np.testing.assert_allclose(glasso[list(MEASURES)], quic[list(MEASURES)], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_lost_work_is_redone_with_the_same_result(quick):
     before = {path: path.read_bytes() for path in quick.glob("*.csv")}
     for path in [*before, quick / "units" / "n40-0.json"]:
