@@ -74,6 +74,8 @@ def _ascend(
         step, slope, held = box_step(inverse, curvature, inverse, old.offset, penalty, reduction)
         precision = mirror(jnp.where(held, slope, 0))
         best = _better(state.best, assess(corr, penalty, precision, state.best.n_iter)[0])
+        # Whole steps can go round a cycle whose losses are taken for rounding. Half a step ends it.
+        step = jnp.where(state.setbacks % 2 == 1, step / 2, step)
         new = _advance(corr, penalty, old, step, needed=best.error > tol)
         stalled = (new.log_det < old.log_det + log_det_noise(inverse)) & (new.shift == old.shift)
         setback = stalled & (best.error > 0.9 * state.best.error)

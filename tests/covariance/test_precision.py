@@ -173,6 +173,12 @@ def test_float32_converges(solve, float32):
         np.testing.assert_allclose(scaled, fit.precision, atol=1e-2 * fit.precision.max())
 
 
+def test_float32_newton_steps_do_not_cycle(float32):
+    for seed, n in [(191, 10), (339, 10), (371, 10), (287, 40), (302, 40)]:
+        cov = sample_correlation(seed, n, 50, 0.9).astype(np.float32)
+        assert_optimal(jaxreg.glasso(cov, 0.01), cov, 0.01, tol=1e-3)
+
+
 def test_large_problems_with_few_or_many_connected_variables():
     rng = np.random.default_rng(0)
     order = np.ix_(*[rng.permutation(128)] * 2)
