@@ -15,8 +15,8 @@ from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.results import result
 from jaxreg._solvers.sweep import noise_level
 
-# Where D is tiny beside FᵀF, a step pins only one more of z's coordinates.
 _MAX_NEWTON_STEPS = 50
+# Where D is tiny beside FᵀF, a step pins only one more of z's coordinates.
 _EXTRA_STEPS_PER_FACTOR = 10
 
 
