@@ -8,9 +8,11 @@ from pathlib import Path
 
 import jax
 
+import jaxreg
+
 DEVICES = ("cpu", "gpu", "tpu")
 _MOST_CPU_DEVICES = 16
-_PACKAGES = ("jaxreg", "jax", "jaxlib", "numpy", "scikit-learn")
+_PACKAGES = ("jax", "jaxlib", "numpy", "scikit-learn")
 
 
 def select_device(
@@ -57,6 +59,7 @@ def environment() -> dict[str, str | int]:
     (device,) = probe.devices()
     return {
         "python": platform.python_version(),
+        "jaxreg": jaxreg.__version__,
         **{name: metadata.version(name) for name in _PACKAGES},
         "system": f"{platform.system()} {platform.machine()}",
         "processor": _processor(),
@@ -72,9 +75,6 @@ def _make_cpu_devices() -> None:
     cores = min(os.cpu_count() or 1, _MOST_CPU_DEVICES)
     count = int(os.environ.get("JAX_NUM_CPU_DEVICES", cores))
     jax.config.update("jax_num_cpu_devices", count)
-    # A batched LAPACK call blocks one of XLA's threads while it waits for others. With only a
-    # thread for each device, all can be waiting, and the program hangs.
-    os.environ.setdefault("PJRT_NPROC", str(4 * count))
 
 
 def _compile_hastily() -> None:

@@ -15,8 +15,9 @@ from experiments.runtime import environment
 
 _RECORD = "record.json"
 _UNITS = "units"
-# The draws do not depend on these, so a run may resume on a larger or smaller machine.
-_FREE_TO_CHANGE = ("cores", "device_count", "processor")
+# The draws do not depend on these, so a run may resume on a larger or smaller machine, and
+# with a later jaxreg, whose estimators keep their results.
+_FREE_TO_CHANGE = ("cores", "device_count", "processor", "jaxreg")
 
 
 @dataclass(frozen=True)

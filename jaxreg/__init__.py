@@ -1,37 +1,55 @@
 """Regularised regression, the graphical lasso and sparse PCA as pure JAX functions."""
 
 from jaxreg import kernels, objectives
-from jaxreg._components.kernel import Kernel
-from jaxreg._components.loading_bootstrap import LoadingCov
-from jaxreg._components.pca import PCAFit, pca
-from jaxreg._components.sparse_core import SparsePCAFit
-from jaxreg._components.sparse_pca import gas_pca, sas_pca, spca
 from jaxreg._core.reporting import (
     ConvergenceWarning,
     EmptyComponentWarning,
+    FailedFitWarning,
+    LabelWarning,
     RankWarning,
     RoundingWarning,
     check,
 )
 from jaxreg._core.results import Info, Status
-from jaxreg._covariance.moments import Moments, moments
-from jaxreg._covariance.precision import PrecisionFit, glasso, quic
-from jaxreg._regression.adaptive import adaptive_lasso
-from jaxreg._regression.basis import polynomial_basis
-from jaxreg._regression.design import LinearFit
-from jaxreg._regression.diagnostics import Diagnostics, ols_diagnostics
-from jaxreg._regression.gram_lasso import GramFit, gram_lasso, gram_lasso_path
-from jaxreg._regression.inference import FTest, TTest
-from jaxreg._regression.lasso import elastic_net, lasso, lasso_constrained, lasso_lams, lasso_path
-from jaxreg._regression.lasso_core import LassoFit
-from jaxreg._regression.ols import ols
-from jaxreg._regression.ols_fit import OLSFit
-from jaxreg._regression.pcr import pcr
-from jaxreg._regression.ridge import RidgeFit, RidgeRisk, ridge, ridge_constrained, ridge_risk
-from jaxreg._regression.selection import LassoCV, lasso_cv
-from jaxreg._resample import bootstrap, cross_validate, replicate
+from jaxreg._data.basis import polynomial_basis
+from jaxreg._data.design import LinearFit
+from jaxreg._data.moments import Moments, moments
+from jaxreg._glasso.api import PrecisionFit, glasso, quic
+from jaxreg._glasso.exports import *  # noqa: F403
+from jaxreg._glasso.exports import __all__ as _all0
+from jaxreg._glm.exports import *  # noqa: F403
+from jaxreg._glm.exports import __all__ as _all1
+from jaxreg._kernels.forms import Kernel
+from jaxreg._kernels.loading_cov import LoadingCov
+from jaxreg._lasso.adaptive import adaptive_lasso
+from jaxreg._lasso.api import elastic_net, lasso, lasso_constrained, lasso_lams, lasso_path
+from jaxreg._lasso.cv import LassoCV, lasso_cv
+from jaxreg._lasso.fit import LassoFit
+from jaxreg._lasso.from_gram import GramFit, gram_lasso, gram_lasso_path
+from jaxreg._least_squares.diagnostics import Diagnostics, ols_diagnostics
+from jaxreg._least_squares.exports import *  # noqa: F403
+from jaxreg._least_squares.exports import __all__ as _all2
+from jaxreg._least_squares.inference import FTest, TTest
+from jaxreg._least_squares.ols import ols
+from jaxreg._least_squares.ols_fit import OLSFit
+from jaxreg._least_squares.pcr import pcr
+from jaxreg._least_squares.ridge import RidgeFit, RidgeRisk, ridge, ridge_constrained, ridge_risk
+from jaxreg._pca.api import PCAFit, pca
+from jaxreg._resampling.replicates import bootstrap, cross_validate, replicate
+from jaxreg._short_lists.exports import *  # noqa: F403
+from jaxreg._short_lists.exports import __all__ as _all3
+from jaxreg._sparse_pca.api import gas_pca, sas_pca, spca
+from jaxreg._sparse_pca.fit import SparsePCAFit
+
+__version__ = "0.2.0"
 
 __all__ = [
+    *_all0,
+    *_all1,
+    *_all2,
+    *_all3,
+    "FailedFitWarning",
+    "LabelWarning",
     "ConvergenceWarning",
     "Diagnostics",
     "EmptyComponentWarning",
@@ -84,3 +102,8 @@ __all__ = [
     "sas_pca",
     "spca",
 ]
+
+# The table of old names needs the public ones, so it comes last.
+from jaxreg._old_names import keep_pickles_loading as _keep_pickles_loading
+
+_keep_pickles_loading()

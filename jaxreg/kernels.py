@@ -15,22 +15,22 @@ import jax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._components.bootstrap_kernels import invert, invert_diagonal, invert_sparsely
-from jaxreg._components.decomposition import INVALID_DATA, decompose
-from jaxreg._components.kernel import Kernel, factor_kernel
-from jaxreg._components.loading_bootstrap import (
+from jaxreg._core.arguments import as_parameter, as_static_count, require_option
+from jaxreg._core.compiling import core
+from jaxreg._core.reporting import report
+from jaxreg._core.results import Status
+from jaxreg._data.moments import Data, Moments, as_data, data_arrays, data_shape
+from jaxreg._glasso.api import precision_settings
+from jaxreg._kernels.forms import Kernel, factor_kernel
+from jaxreg._kernels.inverses import invert, invert_diagonal, invert_sparsely
+from jaxreg._kernels.loading_cov import (
     LoadingCov,
     bootstrap_loadings,
     require_dense_fits,
     score_width,
 )
-from jaxreg._components.sparse_pca import NO_NOISE_LEFT, require_noise_left
-from jaxreg._core.boundary import as_parameter, as_static_count, require_option
-from jaxreg._core.compiling import core
-from jaxreg._core.reporting import report
-from jaxreg._core.results import Status
-from jaxreg._covariance.moments import Data, Moments, as_data, data_arrays, data_shape
-from jaxreg._covariance.precision import precision_settings
+from jaxreg._pca.components import INVALID_DATA, decompose
+from jaxreg._sparse_pca.api import NO_NOISE_LEFT, require_noise_left
 
 __all__ = ["bootstrap", "diagonal", "factor", "glasso", "inverse", "pinv", "quic"]
 

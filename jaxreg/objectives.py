@@ -11,8 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._components.kernel import Kernel, as_kernel, quadratic_form
-from jaxreg._core.boundary import (
+from jaxreg._core.arguments import (
     as_floats,
     as_parameter,
     require_option,
@@ -21,11 +20,15 @@ from jaxreg._core.boundary import (
 )
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import nan_where
+from jaxreg._core.factorisations import (
+    cholesky,
+)
 from jaxreg._core.linalg import soft_threshold
 from jaxreg._core.reporting import report
 from jaxreg._core.results import Info, is_concrete, make_info
 from jaxreg._core.validity import all_valid
-from jaxreg._regression.design import as_sample
+from jaxreg._data.design import as_sample
+from jaxreg._kernels.forms import Kernel, as_kernel, quadratic_form
 
 if TYPE_CHECKING:
     import optax
@@ -320,7 +323,7 @@ def _elastic_net(
 
 def _glasso(precision: Array, penalize_diagonal: Array, *, cov: Array, lam: Array) -> Array:
     precision = (precision + precision.T) / 2
-    log_det = 2 * jnp.log(jnp.diagonal(jnp.linalg.cholesky(precision))).sum()
+    log_det = 2 * jnp.log(jnp.diagonal(cholesky((precision + precision.T) / 2))).sum()
     lam = jnp.where(penalize_diagonal | ~jnp.eye(len(cov), dtype=bool), lam, 0)
     barrier = jnp.where(jnp.isnan(log_det), jnp.inf, -log_det)
     return barrier + (cov * precision).sum() + _l1(precision, lam)

@@ -14,8 +14,7 @@ _ABSENT = f"the reference data are not in {SHARED}"
 
 def data_path(name):
     path = SHARED / "data" / name
-    if not path.exists():
-        pytest.skip(_ABSENT)
+    assert path.exists(), _ABSENT
     return path
 
 
@@ -26,8 +25,9 @@ def table(name):
 def files(*methods):
     """One pytest parameter for each reference file of these methods, or one skip."""
     specs = [json.loads(path.read_text()) for path in sorted(SHARED.glob("reference/*.json"))]
-    found = [pytest.param(spec, id=spec["id"]) for spec in specs if spec["method"] in methods]
-    return found or [pytest.param(None, marks=pytest.mark.skip(reason=_ABSENT))]
+    shared = pytest.mark.shared
+    found = [pytest.param(s, id=s["id"], marks=shared) for s in specs if s["method"] in methods]
+    return found or [pytest.param(None, marks=[shared, pytest.mark.skip(reason=_ABSENT)])]
 
 
 def design(spec):

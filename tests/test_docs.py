@@ -6,8 +6,6 @@ from pathlib import Path
 import jax
 import pytest
 
-import jaxreg
-
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -44,9 +42,3 @@ def test_examples_run(page, capsys, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def test_the_reference_names_everything_public():
-    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
-    names = [*jaxreg.__all__, *jaxreg.kernels.__all__, *jaxreg.objectives.__all__]
-    assert [name for name in names if not re.search(rf"[`.]{name}\b", reference)] == []

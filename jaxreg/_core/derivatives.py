@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.compiling import precise
+from jaxreg._core.results import Info, has_failed
 
 T = TypeVar("T")
 
@@ -69,6 +70,19 @@ def nan_where(failed: Array, values: T, inputs: Any) -> T:
         return _spoil(jnp.expand_dims(failed, range(failed.ndim, leaf.ndim)), leaf, floats)
 
     return jax.tree.map(spoil, values)
+
+
+def blank_if_failed(info: Info, values: T, inputs: Any) -> T:
+    """The last step of a core: where the fit failed, make its floats NaN and its counts zero."""
+    failed = has_failed(info.status)
+
+    def zero_count(leaf: Array) -> Array:
+        if jnp.issubdtype(leaf.dtype, jnp.floating):
+            return leaf
+        where = jnp.expand_dims(failed, range(failed.ndim, leaf.ndim))
+        return jnp.where(where, jnp.zeros_like(leaf), leaf)
+
+    return jax.tree.map(zero_count, nan_where(failed, values, inputs))
 
 
 @jax.custom_jvp

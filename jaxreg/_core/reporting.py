@@ -2,14 +2,14 @@
 
 import inspect
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
-from jaxreg._core.results import Info, Status, count_statuses, is_concrete
-from jaxreg._core.validity import describe_invalid
+from jaxreg._core.results import Info, Status, count_statuses, is_concrete, is_plain
+from jaxreg._core.validity import Rules, describe_invalid
 
 T = TypeVar("T")
 
@@ -28,14 +28,24 @@ class EmptyComponentWarning(UserWarning):
     """A sparse component has no non-zero loading."""
 
 
+class FailedFitWarning(UserWarning):
+    """Some fits of a batch have no answer, and their values are NaN."""
+
+
+class LabelWarning(UserWarning):
+    """Columns or row indexes that are matched by position have different labels."""
+
+
 class RoundingWarning(UserWarning):
     """Rounding the input to float32 lost a visible part of its variation."""
 
 
+Advice = Mapping[Status, str | Callable[[Any], str]]
+
 _MEANINGS = {
     Status.INVALID_INPUT: "the input holds NaN or inf, or a value outside its range",
     Status.NO_SOLUTION: "the problem has no solution",
-    Status.NOT_CONVERGED: "stopped short of tol; raise max_iter or tol",
+    Status.NOT_CONVERGED: "the answer could not be certified to within tol",
     Status.RANK_DEFICIENT: "the design is rank deficient, so this is the minimum-norm fit",
     Status.EMPTY_COMPONENT: "a component is all zero; lower the penalty or n_components",
 }
@@ -67,30 +77,62 @@ def check(result: T) -> T:
     return report(result, "check")
 
 
-def report(
-    result: T, function: str, advice: Mapping[Status, str] | None = None, /, **arguments: Any
+def checked(
+    function: str,
+    compute: Callable[[], T],
+    advice: Advice | None = None,
+    rules: Rules | None = None,
+    /,
+    **arguments: Any,
 ) -> T:
-    """Raise or warn about a concrete result; pass a traced one through.
+    """The end of a public function: refuse bad values, run the core, and report its status.
+
+    Only a plain call raises or warns, and it refuses bad values before anything is compiled.
 
     Args:
-        result: What a core returned.
-        function: The public function's name, which opens the message.
-        advice: Messages that replace the general ones.
-        **arguments: The call's arrays by name, searched for the cause of `INVALID_INPUT`.
+        function: The public function's name, which opens each message.
+        compute: Calls the core.
+        advice: Messages that replace the general ones: text, or a function of the result.
+        rules: Rules that add to, or replace, the usual ones for these arguments.
+        **arguments: The call's arrays by name.
     """
+    require_valid(function, rules, **arguments)
+    result = compute()
+    if is_concrete(result) and Status.INVALID_INPUT in _tally(_infos(result))[0]:
+        cause = describe_invalid(rules, **arguments)
+        advice = {**(advice or {}), **({Status.INVALID_INPUT: cause} if cause else {})}
+    return report(result, function, advice)
+
+
+def require_valid(function: str, rules: Rules | None = None, /, **arguments: Any) -> None:
+    """In a plain call, raise if an argument breaks its rule.
+
+    Arrays on an accelerator are left to the core, since fetching them would cost more than a fit.
+    """
+    placed = (leaf for leaf in arguments.values() if isinstance(leaf, jax.Array))
+    if not is_concrete(arguments) or not all(map(_is_on_host, placed)):
+        return
+    cause = describe_invalid(rules, **arguments)
+    if cause and is_plain(()):
+        raise ValueError(f"{function}: {cause}")
+
+
+def report(result: T, function: str, advice: Advice | None = None, /, **arguments: Any) -> T:
+    """Raise or warn about a concrete result; pass a traced one through."""
     if not is_concrete(result):
         return result
     infos = _infos(result)
     counts, total = _tally(infos)
     for status, count in counts.items():
-        message = (advice or {}).get(status, _MEANINGS[status])
+        wording = (advice or {}).get(status, _MEANINGS[status])
+        message = wording if isinstance(wording, str) else wording(result)
         if status is Status.INVALID_INPUT:
             message = describe_invalid(**arguments) or message
         if status is Status.NOT_CONVERGED:
             worst = max(np.fmax.reduce(np.ravel(info.error)) for info in infos)
             message += f" (optimality error {worst:.1e})"
-        if status in (Status.NOT_CONVERGED, Status.NO_SOLUTION) and _in_float32(infos):
-            message += f". If float32 is too coarse for this problem, {X64_ADVICE}"
+            if _in_float32(infos):
+                message += f". If float32 is too coarse for this problem, {float64_advice()}"
         message = f"{function}: {f'in {count} of {total} fits, ' if total > 1 else ''}{message}"
         if status in _ERRORS:
             raise _ERRORS[status](message)
@@ -99,19 +141,42 @@ def report(
 
 
 def report_lanes(result: T, function: str) -> T:
-    """Warn once about all the fits in a concrete batch that are not OK. Never raises."""
+    """Warn about all the fits in a concrete batch that are not OK. Never raises."""
     if not is_concrete(result):
         return result
     counts, total = _tally(_infos(result))
     if counts:
         kinds = ", ".join(f"{count} {status.name}" for status, count in counts.items())
-        warnings.warn(
+        warn(
             f"{function}: {sum(counts.values())} of {total} fits are not OK ({kinds}); "
             "info.status marks them",
             _WARNINGS.get(next(iter(counts)), ConvergenceWarning),
-            stacklevel=caller_level(),
         )
+    # People silence ConvergenceWarning, and must still hear of NaN in their results.
+    if failed := sum(counts.get(status, 0) for status in _ERRORS):
+        warn(f"{function}: {failed} of {total} fits failed, and are NaN", FailedFitWarning)
     return result
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the user's own line."""
+    warnings.warn(message, category, stacklevel=caller_level())
+
+
+def float64_advice() -> str:
+    """How a user whose fit ran in float32 gets float64."""
+    if jax.dtypes.canonicalize_dtype(np.float64) == np.float64:
+        return "pass float64 data"
+    return X64_ADVICE
+
+
+def or_float64(dtype: Any) -> str:
+    """The words ", or <use float64>" to end some advice; none for a user who already has it."""
+    return f", or {float64_advice()}" if dtype == np.float32 else ""
+
+
+def _is_on_host(array: jax.Array) -> bool:
+    return array.is_fully_addressable and all(d.platform == "cpu" for d in array.devices())
 
 
 def caller_level() -> int:

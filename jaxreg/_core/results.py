@@ -52,6 +52,12 @@ def is_concrete(tree: Any) -> bool:
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
+def is_plain(tree: Any) -> bool:
+    """Whether a call with these arguments runs now, and is not part of a program being traced."""
+    # Inside jit, even an operation on constants gives a tracer. This one compiles nothing.
+    return is_concrete(tree) and is_concrete(jax.device_put(np.int32(0)))
+
+
 def _is_readable(value: Any) -> bool:
     return isinstance(value, Array | np.ndarray) and is_concrete(value)
 

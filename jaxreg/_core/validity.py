@@ -1,79 +1,116 @@
 """What each argument's values must satisfy.
 
-The library has one vocabulary, so a rule is keyed by the argument's name. Compiled cores turn the
-rules into a status; after a failed plain call the same rules name the argument at fault.
+The library has one vocabulary, so a rule is keyed by the argument's name. A plain call applies the
+rules in NumPy, before anything is compiled. A compiled core turns the same rules into a status.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 
-def _finite(x: Array) -> Array:
-    return jnp.isfinite(x)
+class Rule(NamedTuple):
+    """A test of each entry, for NumPy and JAX arrays alike, and the words after "must be"."""
+
+    holds: Callable[[Any], Any]
+    wanted: str
 
 
-def _non_negative(x: Array) -> Array:
-    return jnp.isfinite(x) & (x >= 0)
+Rules = Mapping[str, Rule]
 
 
-def _symmetric(x: Array) -> Array:
+def _finite(x: Any) -> Any:
+    return x.__array_namespace__().isfinite(x)
+
+
+def _non_negative(x: Any) -> Any:
+    return _finite(x) & (x >= 0)
+
+
+def _symmetric(x: Any) -> Any:
     if x.ndim < 2:
-        return jnp.ones(x.shape, bool)
-    root = jnp.sqrt(jnp.abs(jnp.diagonal(x, axis1=-2, axis2=-1)))
-    size = jnp.maximum(root[..., :, None] * root[..., None, :], jnp.abs(x))
+        return x == x
+    xp = x.__array_namespace__()
+    root = xp.sqrt(abs(xp.diagonal(x, axis1=-2, axis2=-1)))
+    size = xp.maximum(root[..., :, None] * root[..., None, :], abs(x))
     # Loose enough for a matrix that was rounded to float32, or printed to six digits.
-    return (x == x.mT) | (jnp.abs(x - x.mT) <= 1e-4 * size)
+    return (x == x.mT) | (abs(x - x.mT) <= 1e-4 * size)
 
 
-def _second_moments(x: Array) -> Array:
-    negative_diagonal = (jnp.diagonal(x, axis1=-2, axis2=-1) < 0).any()
-    return jnp.isfinite(x) & _symmetric(x) & ~negative_diagonal
+def _second_moments(x: Any) -> Any:
+    negative_diagonal = (x.diagonal(axis1=-2, axis2=-1) < 0).any()
+    return _finite(x) & _symmetric(x) & ~negative_diagonal
 
 
-_Rule = tuple[Callable[[Array], Array], str]
-_FINITE: _Rule = (_finite, "finite, with no NaN or inf")
-_PENALTY: _Rule = (_non_negative, "finite and non-negative")
-_NON_NEGATIVE: _Rule = (lambda x: x >= 0, "non-negative and not NaN")
-_MATRIX: _Rule = (_second_moments, "finite and symmetric, with a non-negative diagonal")
+FINITE = Rule(_finite, "finite, with no NaN or inf")
+PENALTY = Rule(_non_negative, "finite and non-negative")
+NON_NEGATIVE = Rule(lambda x: x >= 0, "non-negative and not NaN")
+_MATRIX = Rule(_second_moments, "finite and symmetric, with a non-negative diagonal")
 
-_RULES: dict[str, _Rule] = {
-    **dict.fromkeys(["X", "y", "data", "target", "pilot", "mean", "coef"], _FINITE),
-    **dict.fromkeys(["lam", "lams", "ridge", "gamma", "criterion", "rtol"], _PENALTY),
-    **dict.fromkeys(["sigma2", "singular_values"], _PENALTY),
-    **dict.fromkeys(["penalty_weights", "bound", "tol", "max_iter"], _NON_NEGATIVE),
-    **dict.fromkeys(["max_nonzero", "n_components"], _NON_NEGATIVE),
+_RULES: Rules = {
+    **dict.fromkeys(["X", "y", "offset", "data", "target", "pilot", "mean", "coef"], FINITE),
+    **dict.fromkeys(["lam", "lams", "ridge", "gamma", "criterion", "rtol"], PENALTY),
+    **dict.fromkeys(["sigma2", "singular_values"], PENALTY),
+    **dict.fromkeys(["penalty_weights", "bound", "tol", "max_iter"], NON_NEGATIVE),
+    **dict.fromkeys(["max_nonzero", "n_components"], NON_NEGATIVE),
     **dict.fromkeys(["cov", "gram", "kernel"], _MATRIX),
-    "weights": (
-        lambda x: _non_negative(x) & (x > 0).any(),
-        "finite and non-negative, and not all zero",
+    "weights": Rule(
+        lambda x: _non_negative(x) & (x > 0).any(), "finite and non-negative, and not all zero"
     ),
-    "n_rounds": (lambda x: x >= 1, "at least 1"),
-    "l1_ratio": (lambda x: (x >= 0) & (x <= 1), "between 0 and 1"),
-    "min_ratio": (lambda x: (x > 0) & (x <= 1), "above 0 and at most 1"),
+    "n_rounds": Rule(lambda x: x >= 1, "at least 1"),
+    "l1_ratio": Rule(lambda x: (x >= 0) & (x <= 1), "between 0 and 1"),
+    "min_ratio": Rule(lambda x: (x > 0) & (x <= 1), "above 0 and at most 1"),
 }
+# A row of weight 0 is deleted, so in these arguments it may hold anything.
+_BY_ROW = ("X", "y", "offset")
 
 
-def valid_entries(name: str, value: Array) -> Array:
-    """Which entries of one argument meet its rule."""
-    return _RULES[name][0](jax.lax.stop_gradient(jnp.asarray(value)))
+def valid_entries(name: str, value: Array, rules: Rules | None = None) -> Array:
+    """Which entries of one argument meet its rule. `rules` add to, or replace, the usual ones."""
+    return _rule(name, rules).holds(jax.lax.stop_gradient(jnp.asarray(value)))
 
 
-def all_valid(**arguments: Array | None) -> Array:
+def all_valid(rules: Rules | None = None, /, **arguments: Array | None) -> Array:
     """Whether every given argument meets its rule."""
     valid = jnp.asarray(True)
     for name, value in arguments.items():
         if value is not None:
-            valid &= valid_entries(name, value).all()
+            valid &= _excused(name, valid_entries(name, value, rules), arguments).all()
     return valid
 
 
-def describe_invalid(**arguments: Any) -> str | None:
-    """Name the first concrete argument that breaks its rule."""
-    for name, value in arguments.items():
-        if not all_valid(**{name: value}):
-            return f"{name} must be {_RULES[name][1]}"
+def describe_invalid(rules: Rules | None = None, /, **arguments: Any) -> str | None:
+    """Name the first concrete argument that breaks its rule, and the entry at fault."""
+    arrays = {name: np.asarray(value) for name, value in arguments.items() if value is not None}
+    # Bad weights come first, since they decide which rows count.
+    for name in sorted(arrays, key=lambda name: name != "weights"):
+        rule, value = _rule(name, rules), arrays[name]
+        with np.errstate(all="ignore"):
+            valid = np.asarray(rule.holds(value))
+        if not valid.all() and not (valid := _excused(name, valid, arrays)).all():
+            return f"{name} must be {rule.wanted}{_first_fault(name, value, valid)}"
     return None
+
+
+def _rule(name: str, rules: Rules | None) -> Rule:
+    return rules[name] if rules and name in rules else _RULES[name]
+
+
+def _excused(name: str, valid: Any, arguments: Mapping[str, Any]) -> Any:
+    weights = arguments.get("weights")
+    if name not in _BY_ROW or weights is None:
+        return valid
+    return valid | (weights == 0).reshape(-1, *[1] * (valid.ndim - 1))
+
+
+def _first_fault(name: str, value: np.ndarray, valid: np.ndarray) -> str:
+    if value.ndim == 0:
+        return f", not {value:g}"
+    if not valid.any() or valid.shape != value.shape:
+        return ""
+    place = np.unravel_index(np.argmin(valid), valid.shape)
+    return f"; {name}[{', '.join(map(str, place))}] is {value[place]:g}"

@@ -1,35 +1,15 @@
 """Every estimator behind one signature, `fit(X, y, setting, **options)`."""
 
-import dataclasses
-from collections.abc import Callable
-
 import jax
 import numpy as np
 import pytest
 
 import jaxreg
 from jaxreg import kernels
-
-
-@dataclasses.dataclass(frozen=True)
-class Estimator:
-    """`setting` is traced. `answer` names the main field; `float32` bounds its relative error."""
-
-    name: str
-    fit: Callable
-    settings: tuple
-    answer: str = "coef"
-    float32: float = 1e-5
-    differentiable: bool = True
-    takes_y: bool = True
-    takes_rows: bool = True
-    has_setting: bool = True
-
-    def __call__(self, X, y, setting=None, **options):
-        return self.fit(X, y, self.settings[0] if setting is None else setting, **options)
-
-    def value(self, fit):
-        return getattr(getattr(fit, "fit", fit), self.answer)
+from tests.contract.entry import Estimator
+from tests.glasso import entries as graphs
+from tests.glm import entries as glm
+from tests.short_lists import entries as short_lists
 
 
 def _gram(X, y):
@@ -105,6 +85,9 @@ ON_MATRICES = [
     _precision(jaxreg.glasso),
     _precision(jaxreg.quic),
 ]
+REGRESSIONS += glm.ENTRIES
+COMPONENTS += short_lists.ENTRIES
+ON_MATRICES += graphs.ENTRIES
 ALL = REGRESSIONS + COMPONENTS + ON_MATRICES
 
 

@@ -1,0 +1,76 @@
+"""Loops that several solvers share."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
+
+T = TypeVar("T")
+
+# Thirty halvings. A step that is still no good at this length is spoiled by rounding.
+SHORTEST_STEP = 1e-9
+
+
+class _Search(NamedTuple):
+    rejected: Array
+    next_length: Array
+    trial: Any
+
+
+def backtrack(
+    attempt: Callable[[Array], tuple[Array, T]],
+    untried: T,
+    dtype: DTypeLike,
+    *,
+    needed: ArrayLike = True,
+    shortest: float = SHORTEST_STEP,
+) -> tuple[Array, T]:
+    """Try steps of length 1, ½, ¼, …, and return the first acceptable length with its trial.
+
+    If none down to `shortest` is acceptable, the last attempt has length 0. A test that allows for
+    rounding can accept steps that go round in a cycle, so the caller must watch its own progress.
+
+    Args:
+        attempt: Given a length, returns whether to accept it and what was computed there.
+        untried: Shaped like a trial. It is returned, with length 0, if no search is `needed`.
+        dtype: The float type of the lengths.
+        needed: Whether to search at all.
+        shortest: The shortest positive length to try.
+    """
+
+    def usable(length: Array) -> Array:
+        return jnp.where(length > shortest, length, 0)
+
+    def halve(search: _Search) -> _Search:
+        length = usable(search.next_length)
+        accepted, trial = attempt(length)
+        return _Search(~accepted & (length > 0), length / 2, trial)
+
+    start = _Search(jnp.asarray(needed), jnp.ones((), dtype), untried)
+    end = lax.while_loop(lambda search: search.rejected, halve, start)
+    return jnp.where(needed, 2 * end.next_length, 0), end.trial
+
+
+def unless(unneeded: Array, compute: Callable[[], T], otherwise: T) -> T:
+    """Like `lax.cond`, but under vmap `compute` is skipped when no lane needs it."""
+
+    def once(state: tuple[Array, T]) -> tuple[Array, T]:
+        return jnp.ones_like(unneeded), compute()
+
+    def pending(state: tuple[Array, T]) -> Array:
+        done, _ = state
+        return ~done
+
+    _, value = lax.while_loop(pending, once, (unneeded, otherwise))
+    return value
+
+
+def overlapping_block(i: Array, size: int, length: int) -> tuple[Array, Array]:
+    """Where block i of an axis starts, and which of its entries no earlier block held.
+
+    The last block overlaps the one before, so that all have one shape and nothing is padded.
+    """
+    start = jnp.minimum(i * size, length - size)
+    return start, start + jnp.arange(size, dtype=start.dtype) >= i * size

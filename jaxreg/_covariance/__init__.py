@@ -1,1 +1,0 @@
-"""Covariance and precision estimators."""

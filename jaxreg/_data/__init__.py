@@ -1,0 +1,1 @@
+"""Users' data in the forms that estimators compute with."""

@@ -1,0 +1,1 @@
+"""Penalised generalised linear models, and any other convex loss."""

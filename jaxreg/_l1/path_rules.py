@@ -1,0 +1,101 @@
+"""Which points of a lasso path to keep: given penalties, an L1 bound, or the best knot."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxreg._core.linalg import epsilon, nonzero_or_one
+from jaxreg._core.results import result
+from jaxreg._l1.homotopy import Choice, Stretch
+from jaxreg._l1.problem import LassoProblem
+
+# Variables can leave a lasso path, so look this far past the last size that could still win.
+_SIZE_SLACK = 10
+
+
+@result
+class AtPenalties:
+    """The solutions at `lams`, in any order. One that is never reached gets the last knot."""
+
+    lams: Array
+
+    def start(self) -> tuple[int, Array]:
+        """Remember the λ reached so far."""
+        return len(self.lams), jnp.full((), jnp.inf, self.lams.dtype)
+
+    def visit(self, reached: Array, stretch: Stretch) -> tuple[Array, Choice, Array]:
+        """Find the piece that holds each penalty not yet passed."""
+        above = (stretch.bottom[None] > self.lams[:, None]).sum(axis=1, dtype=jnp.int32)
+        choice = Choice(
+            take=self.lams < reached,
+            piece=jnp.minimum(above, stretch.count - 1),
+            lam=jnp.maximum(self.lams, stretch.end),
+        )
+        return stretch.end, choice, stretch.end <= self.lams.min()
+
+
+@result
+class AtBound:
+    """The solution whose weighted L1 norm is `bound`, or the end of the path if none is."""
+
+    bound: Array
+    l1_weights: Array
+
+    def start(self) -> tuple[int, None]:
+        """Nothing needs remembering."""
+        return 1, None
+
+    def visit(self, memory: None, stretch: Stretch) -> tuple[None, Choice, Array]:
+        """Solve for λ on the first piece whose norm reaches the bound."""
+        lines = stretch.lines
+        signed = lines.sign * self.l1_weights[stretch.ids][None]
+        base, slope = (signed * lines.base).sum(axis=1), (signed * lines.slope).sum(axis=1)
+        reaches = stretch.real & (base - stretch.bottom * slope >= self.bound)
+        piece = jnp.where(reaches.any(), lax.argmax(reaches, 0, jnp.int32), stretch.count - 1)
+        lam = (base - self.bound) / nonzero_or_one(slope)
+        lam = jnp.clip(lam, stretch.bottom, lines.top)[piece]
+        choice = Choice(take=jnp.ones(1, bool), piece=piece[None], lam=lam[None])
+        return None, choice, reaches.any()
+
+
+@result
+class AtBestKnot:
+    """The knot that minimises (α−β)ᵀG(α−β) + charge·df, where the target is Gα.
+
+    Attributes:
+        empty_loss: αᵀGα.
+        max_nonzero: Knots with more non-zeros are passed over.
+    """
+
+    problem: LassoProblem
+    l2: Array
+    empty_loss: Array
+    charge: Array
+    max_nonzero: Array
+
+    @property
+    def resolution(self) -> Array:
+        """The loss is a difference from the empty model's, and inherits its rounding."""
+        return 16 * epsilon(self.empty_loss) * self.empty_loss
+
+    def start(self) -> tuple[int, Array]:
+        """Remember the best score so far."""
+        return 1, jnp.full((), jnp.inf, self.charge.dtype)
+
+    def visit(self, best: Array, stretch: Stretch) -> tuple[Array, Choice, Array]:
+        """Score each knot; ties go to the earlier, sparser one."""
+        problem, ids, coef = self.problem, stretch.ids, stretch.coef_at_knots()
+        # On the support Gβ = c − λ·v·sign(β) − l2·u·β, which gives the loss with no product by G.
+        pull = stretch.bottom[:, None] * problem.l1_weights[ids][None] * stretch.lines.sign
+        pull += problem.target[ids][None] + self.l2 * problem.l2_weights[ids][None] * coef
+        loss = self.empty_loss - (pull * coef).sum(axis=1)
+        df = (coef != 0).sum(axis=1, dtype=jnp.int32)
+        eligible = stretch.real & (stretch.bottom < stretch.lines.top) & (df <= self.max_nonzero)
+        score = loss + self.charge * df.astype(loss.dtype)
+        score = jnp.where(eligible & ~jnp.isnan(score), score, jnp.inf)
+        piece = lax.argmin(score, 0, jnp.int32)[None]
+        choice = Choice(take=score[piece] < best, piece=piece, lam=stretch.bottom[piece])
+        best = jnp.minimum(best, score.min())
+        fewest = df[stretch.count - 1] - _SIZE_SLACK
+        hopeless = (self.charge * fewest.astype(loss.dtype) > best) | (fewest > self.max_nonzero)
+        exhausted = loss[stretch.count - 1] <= self.resolution
+        return best, choice, hopeless | exhausted

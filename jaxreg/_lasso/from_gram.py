@@ -1,0 +1,148 @@
+"""The lasso given its Gram matrix."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxreg._core.arguments import (
+    as_floats,
+    as_parameter,
+    as_stopping,
+    require_shape,
+    require_square,
+)
+from jaxreg._core.batching import grouped
+from jaxreg._core.compiling import core
+from jaxreg._core.derivatives import finite_or_zero, nan_where
+from jaxreg._core.reporting import report
+from jaxreg._core.results import Info, Status, has_failed, make_info, result
+from jaxreg._core.validity import all_valid, valid_entries
+from jaxreg._data.gram import Gram
+from jaxreg._l1.problem import DEFAULT_TOL, default_max_iter, make_problem
+from jaxreg._l1.solve import mending_on_demand, solve_path, usable_penalties
+
+_ADVICE = {
+    Status.NO_SOLUTION: "gram is not positive semidefinite, so the objective has no minimum; "
+    "clip its negative eigenvalues or add to its diagonal"
+}
+
+
+@result
+class GramFit:
+    """A lasso solved from its Gram matrix.
+
+    Attributes:
+        coef: The coefficients, shape (p,), with exact zeros.
+        lam: The penalty.
+        info: Status and diagnostics.
+    """
+
+    coef: Array
+    lam: Array
+    info: Info
+
+
+def gram_lasso(
+    gram: ArrayLike,
+    target: ArrayLike,
+    lam: ArrayLike,
+    *,
+    penalty_weights: ArrayLike | None = None,
+    tol: ArrayLike | None = None,
+    max_iter: ArrayLike | None = None,
+) -> GramFit:
+    """Minimise ½βᵀGβ − cᵀβ + λ Σ vⱼ|βⱼ|: the lasso when G = XᵀX/n and c = Xᵀy/n.
+
+    Args:
+        gram: G, symmetric and positive semidefinite, shape (p, p). It may be singular.
+        target: c, shape (p,).
+        lam: λ ≥ 0. A `jax.vmap` over it alone costs one path.
+        penalty_weights: v, shape (p,); 0 frees a variable and inf excludes it.
+        tol: Bound on the unit-free optimality error; 1e-8, or 1e-4 in float32.
+        max_iter: Bound on the knots passed plus any Newton steps.
+
+    Returns:
+        A `GramFit`.
+
+    Example:
+        >>> import jaxreg
+        >>> print(jaxreg.gram_lasso([[1, 0], [0, 1]], [3, 0.5], 1).coef.round(6))
+        [2. 0.]
+    """
+    return _solve("gram_lasso", "lam", gram, target, lam, penalty_weights, tol, max_iter)
+
+
+def gram_lasso_path(
+    gram: ArrayLike,
+    target: ArrayLike,
+    lams: ArrayLike,
+    *,
+    penalty_weights: ArrayLike | None = None,
+    tol: ArrayLike | None = None,
+    max_iter: ArrayLike | None = None,
+) -> GramFit:
+    """`gram_lasso` at each of `lams`, shape (m,) and in any order, in one pass.
+
+    Returns:
+        A `GramFit` whose fields have a leading axis of length m.
+    """
+    return _solve("gram_lasso_path", "lams", gram, target, lams, penalty_weights, tol, max_iter)
+
+
+def _solve(
+    function: str,
+    lam_name: str,
+    gram: ArrayLike,
+    target: ArrayLike,
+    lam: ArrayLike,
+    penalty_weights: ArrayLike | None,
+    tol: ArrayLike | None,
+    max_iter: ArrayLike | None,
+) -> GramFit:
+    matrix, vector = as_floats(gram=gram, target=target)
+    p, dtype = require_square("gram", matrix), matrix.dtype
+    require_shape("target", vector, (p,))
+    lam = as_parameter(lam_name, lam, dtype, (None,) if lam_name == "lams" else ())
+    if penalty_weights is not None:
+        penalty_weights = as_parameter("penalty_weights", penalty_weights, dtype, (p,))
+    tol, max_iter = as_stopping(
+        tol, max_iter, dtype, default_tol=DEFAULT_TOL, default_max_iter=default_max_iter(p)
+    )
+    fit = mending_on_demand(_fit, matrix, vector, lam, penalty_weights, tol, max_iter)
+    settings = {lam_name: lam, "penalty_weights": penalty_weights, "tol": tol, "max_iter": max_iter}
+    return report(fit, function, _ADVICE, gram=matrix, target=vector, **settings)
+
+
+@grouped
+def _inspect(gram: Array) -> tuple[Array, Array]:
+    return all_valid(gram=gram), Gram(matrix=finite_or_zero(gram)).is_semidefinite()
+
+
+@core
+def _fit(
+    gram: Array,
+    target: Array,
+    lam: Array,
+    penalty_weights: Array | None,
+    tol: Array,
+    max_iter: Array,
+    *,
+    mend: bool,
+) -> GramFit:
+    valid, convex = _inspect(lax.stop_gradient(gram))
+    valid &= all_valid(target=target, penalty_weights=penalty_weights, tol=tol, max_iter=max_iter)
+    quadratic = Gram(matrix=finite_or_zero((gram + gram.T) / 2))
+    problem = make_problem(quadratic, finite_or_zero(target), penalty_weights)
+    lams = usable_penalties(lam).ravel()
+    solution = solve_path(problem, lams, None, tol if mend else None, max_iter)
+    solution = jax.tree.map(lambda x: x.reshape(lam.shape + x.shape[1:]), solution)
+    info = make_info(
+        error=solution.error,
+        n_iter=solution.n_iter,
+        valid=valid & valid_entries("lam", lam),
+        solvable=convex,
+        converged=solution.error <= tol,
+    )
+    coef = nan_where(has_failed(info.status), solution.coef, (gram, target, lam, penalty_weights))
+    return GramFit(coef=coef, lam=jnp.asarray(lam), info=info)

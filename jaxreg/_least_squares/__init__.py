@@ -1,0 +1,1 @@
+"""Least squares with inference, ridge and principal components regression."""

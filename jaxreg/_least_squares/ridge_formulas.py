@@ -1,0 +1,140 @@
+"""Ridge coefficients and their error estimates, from the SVD and from the normal equations."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxreg._core.factorisations import (
+    cholesky,
+    cholesky_solve,
+    solve,
+    svd,
+)
+from jaxreg._core.linalg import nonzero_or_one, root_mean_square, safe_sqrt
+from jaxreg._core.results import result
+from jaxreg._least_squares.svd import following_row_space, identity_outside
+from jaxreg._least_squares.svd_derivative import Decomposed, evaluate
+
+
+@result
+class RidgeValues:
+    """Coefficients in the design's units, with the fields of `RidgeFit` of the same names."""
+
+    coef: Array
+    df: Array
+    loo: Array
+    gcv: Array
+
+
+def ridge_values(data: Decomposed, lam: Array) -> RidgeValues:
+    """Solve at one λ, differentiably."""
+    n, p = data.design.X.shape
+    return evaluate(
+        _from_svd, _from_dual_equations if n <= p else _from_primal_equations, data, lam
+    )
+
+
+def singular_values(data: Decomposed) -> Array:
+    """The singular values of √W X, differentiably."""
+    unused = jnp.zeros((), jnp.int32)
+    return evaluate(lambda data, _: data.factors.d, _moving_singular_values, data, unused)
+
+
+def _from_svd(data: Decomposed, lam: Array) -> RidgeValues:
+    design, factors = data.design, data.factors
+    U, y = factors.U, data.root_weighted_y
+    unit = nonzero_or_one(lax.stop_gradient(jnp.maximum(factors.d[0], jnp.sqrt(lam))))
+    # The barrier stops the compiler from dividing once by unit², which can leave the float's range.
+    d, lam = factors.d / unit, lax.optimization_barrier(lam / unit) / unit
+    inverse = jnp.where(factors.kept, 1 / jnp.where(factors.kept, d**2 + lam, 1), 0)
+    projection = y @ U
+
+    # The residual and 1 − leverage are each a least-squares part plus λ times a shrinkage part.
+    squares = U * U
+    residual, slack = y - U @ projection, 1 - squares.sum(axis=1)
+    if data.intercept:
+        slack -= design.share
+    residual_rate, slack_rate = U @ (inverse * projection), squares @ inverse
+
+    # Where least squares interpolates, the first part is only rounding, and λ cancels.
+    saturated = factors.rank == factors.max_rank
+    noise = 8 * factors.accuracy
+    size = root_mean_square(y, jnp.ones_like(y))
+    interpolated = saturated | ((slack <= noise) & (jnp.abs(residual) <= noise * size))
+    spare = (factors.max_rank - factors.rank).astype(d.dtype)
+
+    def mean_squared_ratio(cancels: Array, divisor: Array, divisor_rate: Array) -> Array:
+        top = jnp.where(cancels, residual_rate, residual + lam * residual_rate)
+        bottom = jnp.where(cancels, divisor_rate, divisor + lam * divisor_rate)
+        ratio = jnp.where(design.weights > 0, top / jnp.where(design.weights > 0, bottom, 1), 0)
+        return ratio @ ratio / design.weights.sum()
+
+    n_rows = (design.weights > 0).sum(dtype=d.dtype)
+    return RidgeValues(
+        coef=factors.V @ (d * inverse * projection) / unit,
+        df=(d**2 * inverse).sum(),
+        loo=mean_squared_ratio(interpolated, slack, slack_rate),
+        gcv=mean_squared_ratio(saturated, spare / n_rows, inverse.sum() / n_rows),
+    )
+
+
+def _from_primal_equations(data: Decomposed, lam: Array) -> RidgeValues:
+    """Solve (XᵀWX + λI)β = XᵀWy in the fixed basis V, where the matrix is diagonal."""
+    design, factors = data.design, data.factors
+    y, weights = design.y, design.weights
+    row_space = jnp.where(factors.kept[None], factors.V, 0)
+    turning = following_row_space(row_space, design.X, weights, ~factors.kept.all())
+    basis = jnp.where(factors.kept[None], turning, factors.V)
+    scores = design.X @ basis
+    gram = scores.T @ (weights[:, None] * scores)
+    solved = factors.kept | (lam > 0)
+    root = cholesky(identity_outside(solved, gram + lam * (basis.T @ basis)))
+    inverse = cholesky_solve(root, jnp.diag(solved.astype(y.dtype)))
+
+    coordinates = inverse @ ((weights * y) @ scores)
+    residual = y - scores @ coordinates
+    leverage = weights * ((scores @ inverse) * scores).sum(axis=1)
+    if data.intercept:
+        leverage += design.share
+    df = (inverse * gram).sum()
+    n_rows = (weights > 0).sum(dtype=y.dtype)
+    return RidgeValues(
+        coef=basis @ coordinates,
+        df=df,
+        loo=design.share @ (residual / (1 - leverage)) ** 2,
+        gcv=design.share @ (residual * n_rows / (factors.max_rank.astype(y.dtype) - df)) ** 2,
+    )
+
+
+def _from_dual_equations(data: Decomposed, lam: Array) -> RidgeValues:
+    """Solve (WXXᵀ + λI)α = Wy for β = Xᵀα. With G its inverse, I − hat matrix = λGᵀ."""
+    design, factors = data.design, data.factors
+    X, y, weights = design.X, design.y, design.weights
+    counts = weights > 0
+    # At λ = 0 a row of weight zero would make the system singular; any diagonal entry serves.
+    diagonal = jnp.where(counts | (lam > 0), lam, 1)
+    kernel = weights[:, None] * (X @ X.T)
+    system, centring = kernel + jnp.diag(diagonal), jnp.eye(len(y), dtype=y.dtype)
+    if data.intercept:
+        # Centring leaves the weights as a null vector, which is lifted here and projected out.
+        averaging = jnp.broadcast_to(design.share[:, None], system.shape)
+        system += nonzero_or_one(factors.d[0]) ** 2 * averaging
+        centring -= averaging
+    singular = (lam == 0) & (factors.rank < factors.max_rank)
+    inverse = solve(system * jnp.where(singular, jnp.nan, jnp.ones_like(lam)), centring)
+
+    residual_rate, slack_rate = y @ inverse, jnp.diagonal(inverse)
+    spare_rate = (slack_rate - jnp.where(counts, 0, 1 / jnp.where(counts, 1, diagonal))).sum()
+    return RidgeValues(
+        coef=(weights * residual_rate) @ X,
+        df=(inverse * kernel.T).sum(),
+        loo=design.share @ (residual_rate / slack_rate) ** 2,
+        gcv=design.share @ (residual_rate * counts.sum(dtype=y.dtype) / spare_rate) ** 2,
+    )
+
+
+def _moving_singular_values(data: Decomposed, _: Array) -> Array:
+    design, factors = data.design, data.factors
+    _, values, _ = svd(safe_sqrt(design.weights)[:, None] * design.X)
+    # The root of a zero weight has no slope, so such rows enter through their scores.
+    entering = jnp.where(design.weights > 0, 0, design.weights) @ (design.X @ factors.V) ** 2
+    return safe_sqrt(jnp.where(factors.kept, values**2 + entering, 0))

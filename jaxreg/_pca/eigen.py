@@ -1,0 +1,96 @@
+"""Eigenpairs of a covariance, from the matrix or from its rows, and how they move with it."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxreg._core.factorisations import (
+    eigh,
+    qr,
+    qr_triangle,
+    svd,
+)
+from jaxreg._core.linalg import epsilon, nonzero_or_one
+from jaxreg._core.loops import overlapping_block
+from jaxreg._core.results import result
+
+_QR_BLOCK_ENTRIES = 100_000
+
+
+@result
+class Spectrum:
+    """Eigenvalues in falling order, with the leading eigenvectors.
+
+    Attributes:
+        values: All min(n, p) eigenvalues.
+        vectors: Orthonormal columns, as many as were asked for.
+        resolution: How far rounding may have moved each eigenvalue.
+    """
+
+    values: Array
+    vectors: Array
+    resolution: Array
+
+    @property
+    def resolved(self) -> Array:
+        """Which eigenvalues are distinguishable from zero."""
+        return self.values > self.resolution
+
+
+def spectrum_of_matrix(cov: Array, n_vectors: int) -> Spectrum:
+    """Decompose a finite symmetric matrix."""
+    values, vectors = eigh(cov)
+    noise = 4 * epsilon(cov) * len(cov) ** 0.5 * jnp.abs(values).max()
+    return Spectrum(
+        values=values[::-1],
+        vectors=vectors[:, ::-1][:, :n_vectors],
+        resolution=jnp.full_like(values, noise),
+    )
+
+
+def spectrum_of_rows(X: Array, n_vectors: int) -> Spectrum:
+    """Decompose XᵀX/n for finite X, without squaring it and without a p × p array if p > n."""
+    n, p = X.shape
+    _, singular, right = svd(_triangular_factor(X if n >= p else X.T))
+    vectors = right[:n_vectors].T
+    if n < p:
+        # QR normalises, and completes the basis where a singular value is zero.
+        vectors = qr((vectors.T @ X).T)[0]
+    deviation = singular / n**0.5
+    noise = 4 * epsilon(X) * max(n, p) ** 0.5 * deviation[0]
+    return Spectrum(values=deviation**2, vectors=vectors, resolution=noise * (deviation + noise))
+
+
+def eigen_tangents(spectrum: Spectrum, pushed: Array) -> tuple[Array, Array]:
+    """Tangents of the leading k eigenvalues and vectors, given dS·V[:, :k] and all the vectors.
+
+    Tied leading vectors do not turn into each other, which gives their span its right derivative.
+    A tie across the cut leaves that span undefined, and gives NaN.
+    """
+    values, vectors = spectrum.values, spectrum.vectors
+    k = pushed.shape[1]
+    coupling = vectors.T @ pushed
+    gap = values[None, :k] - values[:, None]
+    tied = jnp.abs(gap) <= 4 * spectrum.resolution[None, :k]
+    undefined = tied[k:].any(axis=0)
+    moved = vectors @ (jnp.where(tied, 0, 1 / jnp.where(tied, 1, gap)) * coupling)
+    if vectors.shape[1] < len(vectors):
+        # The directions that a thin decomposition leaves out all have eigenvalue zero.
+        moved += (pushed - vectors @ coupling) / nonzero_or_one(values[None, :k])
+        undefined |= ~spectrum.resolved[:k]
+    spoil = jnp.where(undefined, jnp.nan, jnp.ones_like(values[:k]))
+    return jnp.diagonal(coupling) * spoil, moved * spoil[None]
+
+
+def _triangular_factor(tall: Array) -> Array:
+    """R of a QR decomposition, taken in row blocks that stay in cache."""
+    length, width = tall.shape
+    block = max(_QR_BLOCK_ENTRIES // width, 8 * width)
+    if length <= 2 * block:
+        return qr_triangle(tall)
+
+    def absorb(i: Array, factor: Array) -> Array:
+        start, unseen = overlapping_block(i, block, length)
+        rows = jnp.where(unseen[:, None], lax.dynamic_slice_in_dim(tall, start, block), 0)
+        return qr_triangle(jnp.concatenate([factor, rows]))
+
+    return lax.fori_loop(0, -(-length // block), absorb, jnp.zeros((width, width), tall.dtype))

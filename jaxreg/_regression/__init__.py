@@ -1,1 +1,0 @@
-"""Linear regression, with and without penalties."""

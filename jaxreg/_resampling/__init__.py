@@ -1,0 +1,1 @@
+"""Replicates, resamples and folds."""

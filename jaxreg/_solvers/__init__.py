@@ -1,1 +1,0 @@
-"""Algorithms: arrays in and out, no validation."""

@@ -1,0 +1,1 @@
+"""SPCA, SAS-PCA and GAS-PCA."""

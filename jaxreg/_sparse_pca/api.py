@@ -1,0 +1,224 @@
+"""SPCA, SAS-PCA and GAS-PCA."""
+
+import math
+
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxreg._core.arguments import as_parameter, as_stopping, as_traced_count, require_option
+from jaxreg._core.reporting import report
+from jaxreg._core.results import Status
+from jaxreg._data.moments import Data, Moments, as_data, data_arrays, data_dtype, data_shape
+from jaxreg._kernels.forms import Kernel, as_kernel
+from jaxreg._l1.problem import DEFAULT_TOL, default_max_iter
+from jaxreg._pca.api import as_component_count
+from jaxreg._pca.components import INVALID_DATA
+from jaxreg._sparse_pca.fit import (
+    Request,
+    SparsePCAFit,
+    fit_with_covariance,
+    fit_with_kernel,
+)
+from jaxreg._sparse_pca.stationary import MAX_ROUNDS
+
+NO_NOISE_LEFT = (
+    "the factor kernel needs variance left over after the components, so n_components must be "
+    "below the rank of the centred data"
+)
+
+_LONG_PATH = 1000
+
+_ADVICE = {
+    Status.INVALID_INPUT: INVALID_DATA,
+    Status.NOT_CONVERGED: "a step stopped short of tol, or rounding hid the best knot; "
+    "raise max_iter or tol, or standardise the data",
+}
+_KERNEL_ADVICE = {
+    **_ADVICE,
+    Status.INVALID_INPUT: f"the kernel is not valid and positive semidefinite, or {INVALID_DATA}",
+    Status.NO_SOLUTION: "the kernel has no solution; jaxreg.kernels says why when called directly",
+}
+
+
+def spca(
+    data: ArrayLike | Moments,
+    n_components: int,
+    lam: ArrayLike | None = None,
+    *,
+    ridge: ArrayLike = 0.0,
+    criterion: str | ArrayLike | None = None,
+    max_nonzero: ArrayLike | None = None,
+    n_rounds: ArrayLike = 10,
+    tol: ArrayLike | None = None,
+    max_iter: ArrayLike | None = None,
+) -> SparsePCAFit:
+    """Minimise Σᵢ‖xᵢ − ABᵀxᵢ‖²/n + Σⱼ λⱼ‖βⱼ‖₁ + ridge·‖B‖² subject to AᵀA = I.
+
+    At a given λ this iterates to a stationary point, and is differentiable. Otherwise each round
+    picks λⱼ as the knot of the lasso path that minimises (αⱼ−βⱼ)ᵀS(αⱼ−βⱼ) + df·c/n.
+
+    Args:
+        data: Observations in rows, shape (n, p), or their `Moments`.
+        n_components: k (static).
+        lam: The penalty, shape () or (k,); None selects it.
+        ridge: The L2 penalty, which lets more than n loadings be non-zero.
+        criterion: "aic", "bic" (the default) or "ebic", whose c is multiplied by the mean
+            variance so that units do not matter; or the number c, used as it is.
+        max_nonzero: Select only among knots with at most so many non-zeros, shape () or (k,).
+        n_rounds: The most rounds when λ is selected. More rounds change the estimate.
+        tol: Bound on the unit-free optimality error; 1e-8, or 1e-4 in float32.
+        max_iter: Bound on the knots in one B-step; at a given λ, on the rounds.
+
+    Returns:
+        A `SparsePCAFit`.
+
+    Example:
+        >>> import jaxreg
+        >>> cov = [[2.0, 1.5, 0.1], [1.5, 2.0, 0.1], [0.1, 0.1, 1.0]]
+        >>> print(jaxreg.spca(jaxreg.Moments(cov=cov, n=50), 1, 0.5).loadings.T.round(3))
+        [[0.707 0.707 0.   ]]
+
+    Source: Zou, Hastie and Tibshirani (2006).
+    """
+    data = as_data(data)
+    if lam is not None and max_iter is None:
+        max_iter = MAX_ROUNDS
+    criterion = "bic" if criterion is None else criterion
+    request = _request(
+        data, n_components, lam, criterion, max_nonzero, n_rounds, tol, max_iter, ridge
+    )
+    fit = fit_with_covariance(data, request, adaptive=False)
+    return report(fit, "spca", _ADVICE, **data_arrays(data), **request.arrays)
+
+
+def sas_pca(
+    data: ArrayLike | Moments,
+    n_components: int,
+    lam: ArrayLike | None = None,
+    *,
+    criterion: str | ArrayLike | None = None,
+    max_nonzero: ArrayLike | None = None,
+    n_rounds: ArrayLike = 10,
+    tol: ArrayLike | None = None,
+    max_iter: ArrayLike | None = None,
+) -> SparsePCAFit:
+    """SPCA with adaptive weights: given A, minimise (αⱼ−βⱼ)ᵀS(αⱼ−βⱼ) + λⱼ Σₘ |βⱼₘ|/|αⱼₘ|.
+
+    The arguments are those of `spca`. The weights follow A, so `n_rounds` applies at a given λ too.
+
+    Returns:
+        A `SparsePCAFit`.
+
+    Example:
+        >>> import jaxreg
+        >>> cov = [[2.0, 1.5, 0.1], [1.5, 2.0, 0.1], [0.1, 0.1, 1.0]]
+        >>> print(jaxreg.sas_pca(jaxreg.Moments(cov=cov, n=50), 1).n_nonzero)
+        [2]
+
+    Source: Leng and Wang (2009).
+    """
+    data = as_data(data)
+    criterion = "bic" if criterion is None else criterion
+    request = _request(data, n_components, lam, criterion, max_nonzero, n_rounds, tol, max_iter)
+    fit = fit_with_covariance(data, request, adaptive=True)
+    return report(fit, "sas_pca", _ADVICE, **data_arrays(data), **request.arrays)
+
+
+def gas_pca(
+    data: ArrayLike | Moments,
+    n_components: int,
+    lam: ArrayLike | None = None,
+    *,
+    kernel: Kernel | ArrayLike | None = None,
+    keep_empty: bool = True,
+    criterion: str | ArrayLike | None = None,
+    max_nonzero: ArrayLike | None = None,
+    n_rounds: ArrayLike = 10,
+    tol: ArrayLike | None = None,
+    max_iter: ArrayLike | None = None,
+) -> SparsePCAFit:
+    """SAS-PCA with a kernel: given A, minimise (αⱼ−βⱼ)ᵀΩⱼ(αⱼ−βⱼ) + λⱼ Σₘ |βⱼₘ|/|αⱼₘ|.
+
+    Ωⱼ stands for (n·Cov(vⱼ))⁻¹, so a loading is kept when it is large for its sampling error.
+
+    Args:
+        kernel: A value from `jaxreg.kernels`, or an array of shape (p, p) or (k, p, p). None is
+            `kernels.factor`, which needs no random numbers and no p × p array.
+        keep_empty: Whether an all-zero component keeps its target (static). If not, the SVD
+            gives it an arbitrary one, as in Leng and Wang's program.
+        criterion: "aic", "bic", "ebic" or the number c. None is EBIC with the factor kernel and
+            BIC with any other. The other arguments are those of `spca`.
+
+    Returns:
+        A `SparsePCAFit`.
+
+    Example:
+        >>> import jaxreg
+        >>> cov = [[2.0, 1.5, 0.1], [1.5, 2.0, 0.1], [0.1, 0.1, 1.0]]
+        >>> print(jaxreg.gas_pca(jaxreg.Moments(cov=cov, n=50), 1).n_nonzero)
+        [2]
+
+    Source: Leng and Wang (2009); Torres (2012) for n < p.
+    """
+    data = as_data(data)
+    require_option("keep_empty", keep_empty, (True, False))
+    arrays, advice = data_arrays(data), _KERNEL_ADVICE
+    if kernel is None:
+        require_noise_left(data, n_components)
+        ready, advice = None, {**_ADVICE, Status.NO_SOLUTION: NO_NOISE_LEFT}
+    else:
+        k = as_component_count(data, n_components)
+        ready = as_kernel(kernel, data_shape(data)[1], k, data_dtype(data))
+    if criterion is None:
+        criterion = "ebic" if ready is None else ready._criterion
+    request = _request(data, n_components, lam, criterion, max_nonzero, n_rounds, tol, max_iter)
+    fit = fit_with_kernel(data, request, ready, keep_empty=bool(keep_empty))
+    return report(fit, "gas_pca", advice, **arrays, **request.arrays)
+
+
+def require_noise_left(data: Data, n_components: int) -> None:
+    """Refuse a factor kernel that the shape of the data alone rules out."""
+    n, p = data_shape(data)
+    if as_component_count(data, n_components) >= min(n - 1, p):
+        raise ValueError(f"{NO_NOISE_LEFT}, at most {min(n - 1, p)} here; it is {n_components}")
+
+
+def _request(
+    data: Data,
+    n_components: int,
+    lam: ArrayLike | None,
+    criterion: str | ArrayLike,
+    max_nonzero: ArrayLike | None,
+    n_rounds: ArrayLike,
+    tol: ArrayLike | None,
+    max_iter: ArrayLike | None,
+    ridge: ArrayLike = 0.0,
+) -> Request:
+    (n, p), dtype = data_shape(data), data_dtype(data)
+    k = as_component_count(data, n_components)
+    if lam is not None and max_nonzero is not None:
+        raise ValueError("max_nonzero guides the choice of lam, so pass one or the other")
+    is_named = isinstance(criterion, str)
+    if isinstance(criterion, str):
+        charges = {"aic": 2.0, "bic": math.log(n), "ebic": math.log(n * p)}
+        require_option("criterion", criterion, charges)
+        criterion = charges[criterion]
+    if max_nonzero is not None:
+        max_nonzero = as_traced_count("max_nonzero", max_nonzero, (), (k,))
+    ridge = as_parameter("ridge", ridge, dtype)
+    # Few variables of very wide data can be active at once, so their paths are short.
+    limit = default_max_iter(min(p, max(2 * n, _LONG_PATH)))
+    tol, max_iter = as_stopping(
+        tol, max_iter, dtype, default_tol=DEFAULT_TOL, default_max_iter=limit
+    )
+    return Request(
+        lam=None if lam is None else as_parameter("lam", lam, dtype, (), (k,)),
+        criterion=as_parameter("criterion", criterion, dtype),
+        is_named=np.asarray(is_named),  # type: ignore[arg-type]
+        max_nonzero=max_nonzero,
+        ridge=None if isinstance(ridge, np.ndarray) and ridge == 0 else ridge,
+        n_rounds=as_traced_count("n_rounds", n_rounds),
+        tol=tol,
+        max_iter=max_iter,
+        k=k,
+    )

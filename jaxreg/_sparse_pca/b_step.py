@@ -1,0 +1,94 @@
+"""The B-step of sparse PCA: for each target α, minimise (α−β)ᵀΩ(α−β) + λ Σ vₘ|βₘ| + ridge·‖β‖².
+
+Components are rows here. The lasso solvers halve the quadratic, so they get λ/2.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxreg._core.linalg import epsilon
+from jaxreg._core.results import result
+from jaxreg._data.gram import Quadratic
+from jaxreg._kernels.forms import Factored
+from jaxreg._l1.low_rank import FactorProblem, piece_at
+from jaxreg._l1.low_rank_search import best_knot
+from jaxreg._l1.problem import make_problem
+from jaxreg._l1.solve import solve_at_best_knot, solve_path
+
+
+@result
+class Tuning:
+    """How each λ is set, and how hard the solver tries.
+
+    Attributes:
+        lam: The penalties, shape (k,), or None to select them.
+        charge: What one non-zero adds to the criterion.
+        max_nonzero: The most non-zeros that a selected knot may have, shape (k,).
+        ridge: The L2 penalty; None where there is none.
+    """
+
+    lam: Array | None
+    charge: Array
+    max_nonzero: Array
+    ridge: Array | None
+    tol: Array
+    max_iter: Array
+
+
+@result
+class Step:
+    """B (k, p), and for each component its λ, loss and error, and whether its search ended."""
+
+    B: Array
+    lam: Array
+    loss: Array
+    error: Array
+    complete: Array
+
+
+def quadratic_step(kernel: Quadratic, A: Array, tuning: Tuning, *, adaptive: bool) -> Step:
+    """The step for Ω held whole or as rows: one for all components, or a stack of k."""
+    ridge = jnp.zeros_like(tuning.charge) if tuning.ridge is None else tuning.ridge
+
+    def solve(kernel: Quadratic, alpha: Array, lam: Array | None, max_nonzero: Array) -> Step:
+        target = kernel.times(alpha)
+        size = jnp.abs(alpha)
+        weights = jnp.where(size > epsilon(alpha) ** 2, 1 / size, jnp.inf) if adaptive else None
+        problem = make_problem(kernel, target, weights)
+        if lam is None:
+            beta, l1, complete = solve_at_best_knot(
+                problem, ridge, alpha @ target, tuning.charge, max_nonzero, tuning.max_iter
+            )
+            lam = 2 * l1
+        else:
+            # At λ = 0 the answer is α, so spare the solver the whole path.
+            l1 = jnp.where(lam > 0, lam / 2, jnp.abs(target).max())
+            beta = solve_path(problem, l1[None], None, tuning.tol, tuning.max_iter).coef[0]
+            beta, complete = jnp.where(lam > 0, beta, alpha), jnp.asarray(True)
+        loss = (alpha - beta) @ kernel.times(alpha - beta)
+        error = problem.error(beta, lam / 2, ridge)
+        return Step(B=beta, lam=lam, loss=loss, error=error, complete=complete)
+
+    in_axes = (0 if kernel.matrix.ndim == 3 else None, 0, 0, 0)
+    return jax.vmap(solve, in_axes)(kernel, A, tuning.lam, tuning.max_nonzero)
+
+
+def factored_step(kernel: Factored, A: Array, tuning: Tuning) -> Step:
+    """The adaptive step for a diagonal-plus-low-rank Ω⁻¹."""
+
+    def solve(component: tuple[Factored, Array, Array | None, Array]) -> Step:
+        form, alpha, lam, max_nonzero = component
+        problem = FactorProblem(diagonal=form.diagonal, factors=form.factors, alpha=alpha)
+        if lam is None:
+            knot, beta, complete = best_knot(problem, tuning.charge, max_nonzero, tuning.max_iter)
+            l1, z, loss = knot.lam, knot.z, knot.loss
+        else:
+            l1, complete = lam / 2, jnp.asarray(True)
+            piece = piece_at(problem, l1, jnp.zeros_like(form.factors[:, 0]))
+            beta, z, loss = piece.coef(l1), piece.z(l1), piece.loss(problem, l1)
+        error = problem.error(beta, z, l1)
+        return Step(B=beta, lam=2 * l1, loss=loss, error=error, complete=complete)
+
+    # Searches differ in length, and each already fills the vector units.
+    return lax.map(solve, (kernel, A, tuning.lam, tuning.max_nonzero))

@@ -1,0 +1,104 @@
+"""Adapters for sparse PCA."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax.typing import ArrayLike
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+
+import jaxreg
+from jaxreg import kernels
+from jaxreg._core.arguments import require_option
+from jaxreg.sklearn._common import FLOATS, options_of
+
+__all__ = ["GASPCA", "SPCA"]
+
+_KERNELS = ("factor", "diagonal", "inverse", "pinv", "glasso", "quic")
+
+
+class _SparseComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    _least_shape = (2, 1)
+
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Set `components_`, shape (k, p), `mean_`, `alpha_`, `n_iter_` and adjusted variances."""
+        n, p = self._least_shape
+        rows = validate_data(self, X, dtype=FLOATS, ensure_min_samples=n, ensure_min_features=p)
+        options = options_of(self, "criterion", "max_nonzero", "n_rounds", "tol", "max_iter")
+        with jax.enable_x64(True):
+            fit = jax.tree.map(np.array, self._solve(rows, **options))
+        self.components_, self.mean_, self.alpha_ = fit.loadings.T, fit.mean, fit.lam
+        self.explained_variance_, self.explained_variance_ratio_ = fit.variance, fit.variance_ratio
+        self.n_iter_, self._n_features_out = int(fit.info.n_iter), len(self.components_)
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """The scores: the centred rows of X times the loadings."""
+        check_is_fitted(self)
+        rows = validate_data(self, X, dtype=FLOATS, reset=False)
+        return (rows - self.mean_) @ self.components_.T
+
+    def _solve(self, X: np.ndarray, **options: Any) -> jaxreg.SparsePCAFit:
+        raise NotImplementedError
+
+
+@dataclass(eq=False, repr=False)
+class SPCA(_SparseComponents):
+    """`jaxreg.spca`. With `alpha=None` each component's penalty is selected by `criterion`."""
+
+    n_components: int = 1
+    _: KW_ONLY
+    alpha: ArrayLike | None = None
+    ridge: float = 0.0
+    criterion: str | float | None = None
+    max_nonzero: ArrayLike | None = None
+    n_rounds: int = 10
+    tol: float | None = None
+    max_iter: int | None = None
+
+    def _solve(self, X: np.ndarray, **options: Any) -> jaxreg.SparsePCAFit:
+        return jaxreg.spca(X, self.n_components, self.alpha, ridge=self.ridge, **options)
+
+
+@dataclass(eq=False, repr=False)
+class GASPCA(_SparseComponents):
+    """`jaxreg.gas_pca`. With `alpha=None` each component's penalty is selected by `criterion`.
+
+    Attributes:
+        kernel: The name of a function in `jaxreg.kernels`. All but "factor" are built on a
+            bootstrap, with `n_replicates` and `random_state`.
+        rho: The penalty of the "glasso" and "quic" kernels.
+    """
+
+    n_components: int = 1
+    _: KW_ONLY
+    alpha: ArrayLike | None = None
+    kernel: str = "factor"
+    rho: float = 0.01
+    n_replicates: int = 2000
+    random_state: int | np.random.RandomState | None = None
+    criterion: str | float | None = None
+    max_nonzero: ArrayLike | None = None
+    n_rounds: int = 10
+    tol: float | None = None
+    max_iter: int | None = None
+
+    _least_shape = (3, 2)
+
+    def _solve(self, X: np.ndarray, **options: Any) -> jaxreg.SparsePCAFit:
+        return jaxreg.gas_pca(X, self.n_components, self.alpha, kernel=self._kernel(X), **options)
+
+    def _kernel(self, X: np.ndarray) -> jaxreg.Kernel | None:
+        require_option("kernel", self.kernel, _KERNELS)
+        if self.kernel == "factor":
+            return None
+        key = jax.random.key(check_random_state(self.random_state).randint(2**31 - 1))
+        boot = kernels.bootstrap(key, X, self.n_components, n_replicates=self.n_replicates)
+        build = getattr(kernels, self.kernel)
+        return build(boot, self.rho) if self.kernel in ("glasso", "quic") else build(boot)

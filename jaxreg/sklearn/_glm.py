@@ -1,0 +1,3 @@
+"""Adapters for generalised linear models."""
+
+__all__: list[str] = []

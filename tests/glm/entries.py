@@ -1,0 +1,3 @@
+"""This family's estimators, for the contract suite."""
+
+ENTRIES = []
