@@ -9,17 +9,18 @@ A kernel is a value, so one bootstrap serves them all and ρ can be vmapped:
     [[1. 0. 0. 0.]]
 """
 
+import functools
 from collections.abc import Sequence
 
 import jax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core.arguments import as_parameter, as_static_count, require_option
+from jaxreg._core.arguments import as_parameter, as_static_count, require_key, require_option
 from jaxreg._core.compiling import core
-from jaxreg._core.reporting import report
+from jaxreg._core.reporting import checked, report
 from jaxreg._core.results import Status
-from jaxreg._data.moments import Data, Moments, as_data, data_arrays, data_shape
+from jaxreg._data.moments import CoreData, Moments, as_data, data_arrays, data_shape, padded
 from jaxreg._glasso.api import precision_settings
 from jaxreg._kernels.forms import Kernel, factor_kernel
 from jaxreg._kernels.inverses import invert, invert_diagonal, invert_sparsely
@@ -29,7 +30,8 @@ from jaxreg._kernels.loading_cov import (
     require_dense_fits,
     score_width,
 )
-from jaxreg._pca.components import INVALID_DATA, decompose
+from jaxreg._pca.api import as_standardize, why_invalid
+from jaxreg._pca.components import decompose
 from jaxreg._sparse_pca.api import NO_NOISE_LEFT, require_noise_left
 
 __all__ = ["bootstrap", "diagonal", "factor", "glasso", "inverse", "pinv", "quic"]
@@ -43,20 +45,30 @@ _INVERSION_ADVICE = {
 }
 
 
-def factor(data: ArrayLike | Moments, n_components: int) -> Kernel:
+def factor(data: ArrayLike | Moments, n_components: int, *, standardize: bool = False) -> Kernel:
     """The default kernel, in closed form: exact among the leading directions, diagonal beyond.
 
     Args:
         data: Observations in rows, shape (n, p), or their `Moments`.
         n_components: k, below the rank of the centred data (static).
+        standardize: Whether the kernel is for a fit with `standardize=True` (static).
 
     Returns:
         A `Kernel` held in O(pk²) numbers.
     """
     data = as_data(data)
     require_noise_left(data, n_components)
-    advice = {Status.INVALID_INPUT: INVALID_DATA, Status.NO_SOLUTION: NO_NOISE_LEFT}
-    return report(_factor(data, k=int(n_components)), "kernels.factor", advice, **data_arrays(data))
+    standardize = as_standardize(standardize)
+    advice = {
+        Status.INVALID_INPUT: lambda _: why_invalid(data, standardize),
+        Status.NO_SOLUTION: NO_NOISE_LEFT,
+    }
+    return checked(
+        "kernels.factor",
+        lambda: _factor(padded(data), k=int(n_components), standardize=standardize),
+        advice,
+        **data_arrays(data),
+    )
 
 
 def bootstrap(
@@ -66,6 +78,7 @@ def bootstrap(
     *,
     n_replicates: int = 2000,
     resample: str = "parametric",
+    standardize: bool = False,
     batch_size: int | None = None,
     devices: Sequence[jax.Device] | None = None,
 ) -> LoadingCov:
@@ -77,6 +90,8 @@ def bootstrap(
         n_components: k (static).
         n_replicates: How many replicates (static).
         resample: "parametric" draws from N(0, S); "rows" redraws the rows, so needs them (static).
+        standardize: Whether the kernels are for a fit with `standardize=True` (static). The data
+            are scaled once, and replicates are drawn from the scaled data.
         batch_size: How many replicates run at once; see `jaxreg.replicate`.
         devices: Devices to share the replicates among.
 
@@ -84,24 +99,27 @@ def bootstrap(
         A `LoadingCov`, from which the other kernels are built.
     """
     data = as_data(data)
+    require_key(key)
     require_option("resample", resample, ("parametric", "rows"))
     if resample == "rows" and isinstance(data, Moments):
         raise ValueError('resample="rows" needs the rows themselves, not their Moments')
     most = min(score_width(data), data_shape(data)[0] - 1)
-    boot = bootstrap_loadings(
+    run = functools.partial(
+        bootstrap_loadings,
         key,
         data,
         k=as_static_count("n_components", n_components, most=most),
         n_replicates=as_static_count("n_replicates", n_replicates, least=2),
         resample=resample,
+        standardize=as_standardize(standardize),
         batch_size=batch_size,
         devices=None if devices is None else tuple(devices),
     )
     advice = {
-        Status.INVALID_INPUT: INVALID_DATA,
+        Status.INVALID_INPUT: lambda _: why_invalid(data, standardize),
         Status.NO_SOLUTION: "n_components is above the rank of the centred data; lower it",
     }
-    return report(boot, "kernels.bootstrap", advice, **data_arrays(data))
+    return checked("kernels.bootstrap", run, advice, **data_arrays(data))
 
 
 def inverse(boot: LoadingCov) -> Kernel:
@@ -175,5 +193,5 @@ def _checked(boot: LoadingCov) -> LoadingCov:
 
 
 @core
-def _factor(data: Data, *, k: int) -> Kernel:
-    return factor_kernel(decompose(data, k), data_shape(data)[0])
+def _factor(data: CoreData, *, k: int, standardize: bool) -> Kernel:
+    return factor_kernel(decompose(data, k, standardize))

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from jaxreg._core.arguments import (
     as_floats,
@@ -18,15 +18,15 @@ from jaxreg._core.arguments import (
 )
 from jaxreg._core.compiling import core
 from jaxreg._core.linalg import centre, mirror, nonzero_or_one, safe_sqrt
-from jaxreg._core.reporting import X64_ADVICE
+from jaxreg._core.reporting import or_float64, require_valid
 from jaxreg._core.results import is_concrete, result, static
 from jaxreg._core.validity import describe_invalid
-
-OUT_OF_RANGE = f"the variances are too large or small for this float type; rescale, or {X64_ADVICE}"
+from jaxreg._data.labels import Named, Names, column_names, reads_labels
+from jaxreg._data.padding import can_pad, pad_rows, padded_length
 
 
 @result
-class Moments:
+class Moments(Named):
     """A covariance matrix and the sample size behind it. Build one from a published matrix.
 
     Attributes:
@@ -38,6 +38,11 @@ class Moments:
     cov: Array
     n: int = static()
     mean: Array | None = dataclasses.field(default=None)
+
+    @property
+    def names(self) -> Names | None:
+        """The columns of the frame that was summarised, or that was given as `cov`; else None."""
+        return super().names or column_names(self.cov)
 
     @property
     def std(self) -> Array:
@@ -53,9 +58,20 @@ class Moments:
         return mirror(jnp.where(diagonal & ~jnp.isnan(corr), 1, corr))
 
 
+@result
+class PaddedRows:
+    """A table of `n` rows, followed by rows of zeros. `n` is traced, so tables share a program."""
+
+    rows: Array
+    n: Array
+
+
+# What a user passes, and what a core takes.
 Data = Array | Moments
+CoreData = Data | PaddedRows
 
 
+@reads_labels
 def moments(X: ArrayLike) -> Moments:
     """The column means and the covariance, with divisor n.
 
@@ -75,10 +91,11 @@ def moments(X: ArrayLike) -> Moments:
     require_shape("X", rows, (None, None))
     shape = (rows.shape[1],) * 2
     require_affordable("the covariance", shape, "pass X itself to pca, spca or gas_pca")
-    summary = _moments(rows)
-    if is_concrete(summary) and np.isnan(np.asarray(summary.cov[0, 0])):
-        raise ValueError(f"moments: {describe_invalid(X=rows) or OUT_OF_RANGE}")
-    return summary
+    require_valid("moments", X=rows)
+    cov, mean = _moments(padded(rows))
+    if is_concrete(cov) and np.isnan(np.asarray(cov)[0, 0]):
+        raise ValueError(f"moments: {describe_invalid(X=rows) or out_of_range(rows.dtype)}")
+    return Moments(cov=cov, n=len(rows), mean=mean)
 
 
 def as_data(data: Any) -> Data:
@@ -93,19 +110,53 @@ def as_data(data: Any) -> Data:
     return Moments(cov=cov, n=as_static_count("n", data.n), mean=mean)
 
 
-def data_arrays(data: Data) -> dict[str, Any]:
+def padded(data: Data, *other_arguments: Any) -> CoreData:
+    """What to hand to a core: in a plain call, rows are padded to one of a few lengths."""
+    if isinstance(data, Moments) or not can_pad(data, other_arguments):
+        return data
+    count: Any = np.asarray(len(data), np.int32)
+    return PaddedRows(rows=pad_rows(data, padded_length(*data.shape)), n=count)
+
+
+def data_arrays(data: CoreData) -> dict[str, Any]:
     """The arrays by argument name, for validation and error messages."""
-    return {"cov": data.cov, "mean": data.mean} if isinstance(data, Moments) else {"data": data}
+    if isinstance(data, Moments):
+        return {"cov": data.cov, "mean": data.mean}
+    return {"data": data.rows if isinstance(data, PaddedRows) else data}
 
 
 def data_shape(data: Data) -> tuple[int, int]:
-    """The numbers of rows and of variables."""
+    """The numbers of rows and of variables, before any padding."""
     return (data.n, len(data.cov)) if isinstance(data, Moments) else (len(data), data.shape[1])
 
 
 def data_dtype(data: Data) -> np.dtype:
     """The float type to compute in."""
     return (data.cov if isinstance(data, Moments) else data).dtype
+
+
+def row_count(data: CoreData, dtype: DTypeLike) -> Array:
+    """The number of real rows, as a float."""
+    return jnp.asarray(data.n if isinstance(data, Moments | PaddedRows) else len(data), dtype)
+
+
+def centred_rows(data: Array | PaddedRows) -> tuple[Array, Array, Array]:
+    """The rows minus their mean, that mean, and each row's weight 1/n. Padding stays zero."""
+    if not isinstance(data, PaddedRows):
+        share = jnp.full(len(data), 1 / len(data), data.dtype)
+        return *centre(data, share), share
+    is_real = jnp.arange(len(data.rows), dtype=jnp.int32) < data.n
+    share = jnp.where(is_real, 1 / row_count(data, data.rows.dtype), 0)
+    centred, mean = centre(data.rows, share)
+    return jnp.where(is_real[:, None], centred, 0), mean, share
+
+
+def out_of_range(dtype: DTypeLike) -> str:
+    """The advice for variances that fail `in_range`."""
+    return (
+        f"the variances are too large or small for {np.dtype(dtype)}; "
+        f"rescale the data{or_float64(dtype)}"
+    )
 
 
 def in_range(variance: Array, varies: Array) -> Array:
@@ -115,9 +166,8 @@ def in_range(variance: Array, varies: Array) -> Array:
 
 
 @core
-def _moments(X: Array) -> Moments:
-    n = len(X)
-    centred, mean = centre(X, jnp.full(n, 1 / n, X.dtype))
-    cov = mirror(centred.T @ centred / n)
+def _moments(data: Array | PaddedRows) -> tuple[Array, Array]:
+    centred, mean, _ = centred_rows(data)
+    cov = mirror(centred.T @ centred / row_count(data, mean.dtype))
     sound = in_range(jnp.diagonal(cov), centred.any(axis=0))
-    return Moments(cov=cov * jnp.where(sound, jnp.ones((), X.dtype), jnp.nan), n=n, mean=mean)
+    return cov * jnp.where(sound, jnp.ones((), cov.dtype), jnp.nan), mean

@@ -95,7 +95,7 @@ def make_kernel(form: Gram | Factored, info: Info, inputs: Any, criterion: str =
     return Kernel(_form=form, _criterion=criterion, info=info)
 
 
-def factor_kernel(parts: Decomposition, n: int) -> Kernel:
+def factor_kernel(parts: Decomposition) -> Kernel:
     """Anderson's covariance of each eigenvector among the leading k, and independent noise beyond.
 
     Each 1/gap² is capped where the gap is within sampling error, so that ties stay finite.
@@ -109,7 +109,7 @@ def factor_kernel(parts: Decomposition, n: int) -> Kernel:
     mean_noise = noise.sum() / (p - k)
 
     def inverse_gap_squared(a: Array, b: Array) -> Array:
-        return 1 / jnp.maximum((a - b) ** 2, 2 * a * b / n)
+        return 1 / jnp.maximum((a - b) ** 2, 2 * a * b / parts.n)
 
     diagonal = (values * inverse_gap_squared(values, mean_noise))[:, None] * noise[None]
     diagonal = jnp.maximum(diagonal, _LEAST_NOISE_SHARE * diagonal.mean(axis=1, keepdims=True))

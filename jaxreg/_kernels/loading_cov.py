@@ -67,13 +67,14 @@ def bootstrap_loadings(
     k: int,
     n_replicates: int,
     resample: str,
+    standardize: bool,
     batch_size: int | None,
     devices: Sequence[jax.Device] | None,
 ) -> LoadingCov:
     """A replicate lies in the span of the data, so its cost does not grow with p."""
     data = not_differentiable("kernels.bootstrap has no derivative; use lax.stop_gradient", data)
     n, width = data_shape(data)[0], score_width(data)
-    parts = decompose(data, width)
+    parts = decompose(data, width, standardize)
     unit = nonzero_or_one(parts.values[0])
     deviations = jnp.sqrt(parts.values / unit)
 

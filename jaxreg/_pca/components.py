@@ -9,26 +9,30 @@ from jax import Array, lax
 
 from jaxreg._core.compiling import precise
 from jaxreg._core.derivatives import finite_or_zero
-from jaxreg._core.linalg import centre
+from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square, safe_sqrt
 from jaxreg._core.results import result
 from jaxreg._core.validity import all_valid
 from jaxreg._data.gram import Gram, Quadratic, Rows
-from jaxreg._data.moments import OUT_OF_RANGE, Data, Moments, data_arrays, in_range
+from jaxreg._data.moments import CoreData, Moments, centred_rows, data_arrays, in_range, row_count
 from jaxreg._pca.eigen import Spectrum, eigen_tangents, spectrum_of_matrix, spectrum_of_rows
 
-INVALID_DATA = f"either cov is not positive semidefinite, or {OUT_OF_RANGE}"
-
-# Enough for a singular covariance that was rounded to single precision.
-_NEGATIVE_SHARE = 1e-4
+# How negative an eigenvalue may be, over the largest. It is enough for a singular covariance that
+# was rounded to single precision.
+NEGATIVE_EIGENVALUE_LIMIT = 1e-4
+# Gram–Schmidt leaves a dependent score with this many rounding units of its variance, at most.
+_DEPENDENT_ULPS = 64
 
 
 @result
 class Decomposition:
-    """A covariance S, finite whatever came in.
+    """A covariance S, finite whatever came in. After standardising, S holds the correlations.
 
     Attributes:
-        cov: S, as a matrix if given so and as centred rows otherwise.
-        variances: Its diagonal.
+        cov: S, as a matrix if given so and as centred rows otherwise. Padding rows are zero.
+        n: The number of real rows, as a float.
+        mean: The column means, in the data's units.
+        scale: What each column was divided by; None without standardising.
+        variances: The diagonal of S.
         values: The leading eigenvalues, shape (k,).
         vectors: Their eigenvectors, as rows: shape (k, p).
         rank: The numerical rank of S.
@@ -36,7 +40,9 @@ class Decomposition:
     """
 
     cov: Quadratic
+    n: Array
     mean: Array
+    scale: Array | None
     variances: Array
     values: Array
     vectors: Array
@@ -44,28 +50,56 @@ class Decomposition:
     valid: Array
 
 
-def decompose(data: Data, k: int) -> Decomposition:
-    """Centre the data and find k eigenpairs, which are differentiable."""
-    cov: Quadratic
+def decompose(data: CoreData, k: int, standardize: bool = False) -> Decomposition:
+    """Centre the data, scale them if asked, and find k eigenpairs, which are differentiable."""
     if isinstance(data, Moments):
-        cov = Gram(matrix=finite_or_zero((data.cov + data.cov.T) / 2))
-        mean = jnp.zeros_like(cov.matrix[0]) if data.mean is None else data.mean
+        cov, mean, scale = _covariance_of_moments(data, standardize)
     else:
-        share = jnp.full(len(data), 1 / len(data), data.dtype)
-        centred, mean = centre(data, share)
-        cov = Rows(matrix=finite_or_zero(centred), share=share, max_active=max(len(data) - 1, 1))
+        cov, mean, scale = _covariance_of_rows(data, standardize)
     variances = cov.diagonal()
     values, vectors, rank, lowest = _eigenpairs(k, cov)
     valid = all_valid(**data_arrays(data)) & in_range(variances.sum(), cov.matrix.any())
     return Decomposition(
         cov=cov,
+        n=row_count(data, values.dtype),
         mean=mean,
+        scale=scale,
         variances=variances,
         values=jnp.where(jnp.arange(k, dtype=jnp.int32) < rank, values, 0),
         vectors=vectors,
         rank=rank.astype(jnp.int32),
-        valid=valid & (lowest >= -_NEGATIVE_SHARE * values[0]),
+        valid=valid & (lowest >= -NEGATIVE_EIGENVALUE_LIMIT * values[0]),
     )
+
+
+def fit_fields(parts: Decomposition, loadings: Array, variance: Array) -> dict[str, Any]:
+    """The fields of a `PCAFit` but `info`, given loadings as rows and their variances."""
+    # One row says nothing about variances.
+    variance = variance * jnp.where(parts.n > 1, jnp.ones_like(parts.n), jnp.nan)
+    return {
+        "loadings": loadings.T,
+        "mean": parts.mean,
+        "scale": parts.scale,
+        "variance": variance,
+        "variance_ratio": variance / nonzero_or_one(parts.variances.sum()),
+    }
+
+
+def adjusted_variances(score_cov: Array) -> Array:
+    """The variance of each score that the earlier ones leave unexplained, from their covariance.
+
+    A zero or dependent score gets 0, and takes nothing from the others.
+
+    Source: Zou, Hastie and Tibshirani (2006), section 3.4.
+    """
+
+    def take_out(rest: Array, j: Array) -> tuple[Array, Array]:
+        row = rest[j]
+        genuine = row[j] > _DEPENDENT_ULPS * epsilon(rest) * score_cov[j, j]
+        slopes = jnp.where(genuine, row / jnp.where(genuine, row[j], 1), 0)
+        return rest - slopes[:, None] * row[None], jnp.where(genuine, row[j], 0)
+
+    return lax.scan(take_out, score_cov, jnp.arange(len(score_cov)))[1]
 
 
 def orientation(vectors: Array) -> Array:
@@ -77,9 +111,30 @@ def orientation(vectors: Array) -> Array:
     return jnp.where(flips, -1, 1).astype(vectors.dtype)
 
 
+def _covariance_of_moments(
+    data: Moments, standardize: bool
+) -> tuple[Quadratic, Array, Array | None]:
+    matrix, scale = finite_or_zero((data.cov + data.cov.T) / 2), None
+    mean = jnp.zeros_like(matrix[0]) if data.mean is None else data.mean
+    if standardize:
+        scale = nonzero_or_one(safe_sqrt(jnp.diagonal(matrix)))
+        matrix = finite_or_zero(matrix / scale[:, None] / scale[None])
+    return Gram(matrix=matrix), mean, scale
+
+
+def _covariance_of_rows(data: Any, standardize: bool) -> tuple[Quadratic, Array, Array | None]:
+    centred, mean, share = centred_rows(data)
+    centred, scale = finite_or_zero(centred), None
+    if standardize:
+        scale = nonzero_or_one(root_mean_square(centred, share))
+        centred = centred / scale[None]
+    return Rows(matrix=centred, share=share, max_active=max(len(centred) - 1, 1)), mean, scale
+
+
 def _spectrum(cov: Quadratic, n_vectors: int) -> Spectrum:
-    of = spectrum_of_matrix if isinstance(cov, Gram) else spectrum_of_rows
-    return of(cov.matrix, n_vectors)
+    if isinstance(cov, Gram):
+        return spectrum_of_matrix(cov.matrix, n_vectors)
+    return spectrum_of_rows(cov.matrix, 1 / cov.share[0], n_vectors)
 
 
 def _leading(spectrum: Spectrum, k: int) -> tuple[Array, Array, Array, Array]:
@@ -98,7 +153,7 @@ def _eigenpairs_jvp(k: int, primals: Any, tangents: Any) -> Any:
     (cov,) = primals
     spectrum = _spectrum(cov, min(cov.matrix.shape))
     outputs = _, vectors, rank, lowest = _leading(spectrum, k)
-    pushed = jax.jvp(lambda moved: moved.times(vectors), primals, tangents)[1]
-    moved_values, moved_vectors = eigen_tangents(spectrum, pushed.T)
+    moved_product = jax.jvp(lambda moved: moved.times(vectors), primals, tangents)[1]
+    moved_values, moved_vectors = eigen_tangents(spectrum, moved_product.T)
     unmoved = jax.custom_derivatives.zero_from_primal(rank)
     return outputs, (moved_values, moved_vectors.T, unmoved, jnp.zeros_like(lowest))

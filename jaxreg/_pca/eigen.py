@@ -3,12 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.factorisations import (
-    eigh,
-    qr,
-    qr_triangle,
-    svd,
-)
+from jaxreg._core.factorisations import eigh, qr, qr_triangle, svd
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.loops import overlapping_block
 from jaxreg._core.results import result
@@ -47,35 +42,38 @@ def spectrum_of_matrix(cov: Array, n_vectors: int) -> Spectrum:
     )
 
 
-def spectrum_of_rows(X: Array, n_vectors: int) -> Spectrum:
-    """Decompose XᵀX/n for finite X, without squaring it and without a p × p array if p > n."""
-    n, p = X.shape
-    _, singular, right = svd(_triangular_factor(X if n >= p else X.T))
+def spectrum_of_rows(X: Array, n: Array, n_vectors: int) -> Spectrum:
+    """Decompose XᵀX/n for finite X, without squaring it and without a p × p array if X is wide.
+
+    Rows of X past the n-th are zero.
+    """
+    length, p = X.shape
+    _, singular, right = svd(_triangular_factor(X if length >= p else X.T))
     vectors = right[:n_vectors].T
-    if n < p:
+    if length < p:
         # QR normalises, and completes the basis where a singular value is zero.
         vectors = qr((vectors.T @ X).T)[0]
-    deviation = singular / n**0.5
-    noise = 4 * epsilon(X) * max(n, p) ** 0.5 * deviation[0]
+    deviation = singular / jnp.sqrt(n)
+    noise = 4 * epsilon(X) * jnp.sqrt(jnp.maximum(n, p)) * deviation[0]
     return Spectrum(values=deviation**2, vectors=vectors, resolution=noise * (deviation + noise))
 
 
-def eigen_tangents(spectrum: Spectrum, pushed: Array) -> tuple[Array, Array]:
+def eigen_tangents(spectrum: Spectrum, moved_product: Array) -> tuple[Array, Array]:
     """Tangents of the leading k eigenvalues and vectors, given dS·V[:, :k] and all the vectors.
 
     Tied leading vectors do not turn into each other, which gives their span its right derivative.
     A tie across the cut leaves that span undefined, and gives NaN.
     """
     values, vectors = spectrum.values, spectrum.vectors
-    k = pushed.shape[1]
-    coupling = vectors.T @ pushed
+    k = moved_product.shape[1]
+    coupling = vectors.T @ moved_product
     gap = values[None, :k] - values[:, None]
     tied = jnp.abs(gap) <= 4 * spectrum.resolution[None, :k]
     undefined = tied[k:].any(axis=0)
     moved = vectors @ (jnp.where(tied, 0, 1 / jnp.where(tied, 1, gap)) * coupling)
     if vectors.shape[1] < len(vectors):
         # The directions that a thin decomposition leaves out all have eigenvalue zero.
-        moved += (pushed - vectors @ coupling) / nonzero_or_one(values[None, :k])
+        moved += (moved_product - vectors @ coupling) / nonzero_or_one(values[None, :k])
         undefined |= ~spectrum.resolved[:k]
     spoil = jnp.where(undefined, jnp.nan, jnp.ones_like(values[:k]))
     return jnp.diagonal(coupling) * spoil, moved * spoil[None]

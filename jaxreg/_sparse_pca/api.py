@@ -6,13 +6,13 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_parameter, as_stopping, as_traced_count, require_option
-from jaxreg._core.reporting import report
+from jaxreg._core.reporting import checked
 from jaxreg._core.results import Status
-from jaxreg._data.moments import Data, Moments, as_data, data_arrays, data_dtype, data_shape
+from jaxreg._data.labels import reads_labels
+from jaxreg._data.moments import Data, Moments, as_data, data_arrays, data_dtype, data_shape, padded
 from jaxreg._kernels.forms import Kernel, as_kernel
 from jaxreg._l1.problem import DEFAULT_TOL, default_max_iter
-from jaxreg._pca.api import as_component_count
-from jaxreg._pca.components import INVALID_DATA
+from jaxreg._pca.api import as_component_count, as_standardize, why_invalid
 from jaxreg._sparse_pca.fit import (
     Request,
     SparsePCAFit,
@@ -29,17 +29,17 @@ NO_NOISE_LEFT = (
 _LONG_PATH = 1000
 
 _ADVICE = {
-    Status.INVALID_INPUT: INVALID_DATA,
     Status.NOT_CONVERGED: "a step stopped short of tol, or rounding hid the best knot; "
     "raise max_iter or tol, or standardise the data",
 }
 _KERNEL_ADVICE = {
     **_ADVICE,
-    Status.INVALID_INPUT: f"the kernel is not valid and positive semidefinite, or {INVALID_DATA}",
+    Status.INVALID_INPUT: "the kernel is not valid and positive semidefinite, or the data are not",
     Status.NO_SOLUTION: "the kernel has no solution; jaxreg.kernels says why when called directly",
 }
 
 
+@reads_labels
 def spca(
     data: ArrayLike | Moments,
     n_components: int,
@@ -49,6 +49,7 @@ def spca(
     criterion: str | ArrayLike | None = None,
     max_nonzero: ArrayLike | None = None,
     n_rounds: ArrayLike = 10,
+    standardize: bool = False,
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
 ) -> SparsePCAFit:
@@ -85,12 +86,19 @@ def spca(
         max_iter = MAX_ROUNDS
     criterion = "bic" if criterion is None else criterion
     request = _request(
-        data, n_components, lam, criterion, max_nonzero, n_rounds, tol, max_iter, ridge
+        data, n_components, lam, criterion, max_nonzero, n_rounds, standardize, tol, max_iter, ridge
     )
-    fit = fit_with_covariance(data, request, adaptive=False)
-    return report(fit, "spca", _ADVICE, **data_arrays(data), **request.arrays)
+    advice = {**_ADVICE, Status.INVALID_INPUT: lambda _: why_invalid(data, standardize)}
+    return checked(
+        "spca",
+        lambda: fit_with_covariance(padded(data, request), request, adaptive=False),
+        advice,
+        **data_arrays(data),
+        **request.arrays,
+    )
 
 
+@reads_labels
 def sas_pca(
     data: ArrayLike | Moments,
     n_components: int,
@@ -99,6 +107,7 @@ def sas_pca(
     criterion: str | ArrayLike | None = None,
     max_nonzero: ArrayLike | None = None,
     n_rounds: ArrayLike = 10,
+    standardize: bool = False,
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
 ) -> SparsePCAFit:
@@ -119,11 +128,20 @@ def sas_pca(
     """
     data = as_data(data)
     criterion = "bic" if criterion is None else criterion
-    request = _request(data, n_components, lam, criterion, max_nonzero, n_rounds, tol, max_iter)
-    fit = fit_with_covariance(data, request, adaptive=True)
-    return report(fit, "sas_pca", _ADVICE, **data_arrays(data), **request.arrays)
+    request = _request(
+        data, n_components, lam, criterion, max_nonzero, n_rounds, standardize, tol, max_iter
+    )
+    advice = {**_ADVICE, Status.INVALID_INPUT: lambda _: why_invalid(data, standardize)}
+    return checked(
+        "sas_pca",
+        lambda: fit_with_covariance(padded(data, request), request, adaptive=True),
+        advice,
+        **data_arrays(data),
+        **request.arrays,
+    )
 
 
+@reads_labels
 def gas_pca(
     data: ArrayLike | Moments,
     n_components: int,
@@ -134,6 +152,7 @@ def gas_pca(
     criterion: str | ArrayLike | None = None,
     max_nonzero: ArrayLike | None = None,
     n_rounds: ArrayLike = 10,
+    standardize: bool = False,
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
 ) -> SparsePCAFit:
@@ -165,15 +184,31 @@ def gas_pca(
     arrays, advice = data_arrays(data), _KERNEL_ADVICE
     if kernel is None:
         require_noise_left(data, n_components)
-        ready, advice = None, {**_ADVICE, Status.NO_SOLUTION: NO_NOISE_LEFT}
+        ready, advice = (
+            None,
+            {
+                **_ADVICE,
+                Status.NO_SOLUTION: NO_NOISE_LEFT,
+                Status.INVALID_INPUT: lambda _: why_invalid(data, standardize),
+            },
+        )
     else:
         k = as_component_count(data, n_components)
         ready = as_kernel(kernel, data_shape(data)[1], k, data_dtype(data))
     if criterion is None:
         criterion = "ebic" if ready is None else ready._criterion
-    request = _request(data, n_components, lam, criterion, max_nonzero, n_rounds, tol, max_iter)
-    fit = fit_with_kernel(data, request, ready, keep_empty=bool(keep_empty))
-    return report(fit, "gas_pca", advice, **arrays, **request.arrays)
+    request = _request(
+        data, n_components, lam, criterion, max_nonzero, n_rounds, standardize, tol, max_iter
+    )
+    return checked(
+        "gas_pca",
+        lambda: fit_with_kernel(
+            padded(data, request, ready), request, ready, keep_empty=bool(keep_empty)
+        ),
+        advice,
+        **arrays,
+        **request.arrays,
+    )
 
 
 def require_noise_left(data: Data, n_components: int) -> None:
@@ -190,6 +225,7 @@ def _request(
     criterion: str | ArrayLike,
     max_nonzero: ArrayLike | None,
     n_rounds: ArrayLike,
+    standardize: bool,
     tol: ArrayLike | None,
     max_iter: ArrayLike | None,
     ridge: ArrayLike = 0.0,
@@ -221,4 +257,5 @@ def _request(
         tol=tol,
         max_iter=max_iter,
         k=k,
+        standardize=as_standardize(standardize),
     )

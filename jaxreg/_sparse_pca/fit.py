@@ -4,19 +4,24 @@ import functools
 from dataclasses import replace
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxreg._core.compiling import core
-from jaxreg._core.derivatives import nan_where, not_differentiable
-from jaxreg._core.linalg import epsilon
+from jaxreg._core.derivatives import blank_if_failed, not_differentiable
 from jaxreg._core.results import Info, combine_infos, has_failed, make_info, result, static
 from jaxreg._core.validity import all_valid
 from jaxreg._data.gram import Quadratic, Rows, cheapest_form
-from jaxreg._data.moments import Data, data_shape
+from jaxreg._data.moments import CoreData
 from jaxreg._kernels.forms import Factored, Kernel, factor_kernel
 from jaxreg._l1.solve import usable_penalties
-from jaxreg._pca.api import PCAFit, variance_shares
-from jaxreg._pca.components import Decomposition, decompose, orientation
+from jaxreg._pca.api import PCAFit
+from jaxreg._pca.components import (
+    Decomposition,
+    adjusted_variances,
+    decompose,
+    fit_fields,
+    orientation,
+)
 from jaxreg._sparse_pca.b_step import Tuning, factored_step, quadratic_step
 from jaxreg._sparse_pca.rounds import Rounds, alternate, unit_rows
 from jaxreg._sparse_pca.stationary import stationary_point
@@ -69,6 +74,7 @@ class Request:
     tol: Array
     max_iter: Array
     k: int = static()
+    standardize: bool = static()
 
     @property
     def arrays(self) -> dict[str, Array | None]:
@@ -78,14 +84,14 @@ class Request:
 
 
 @core
-def fit_with_covariance(data: Data, request: Request, *, adaptive: bool) -> SparsePCAFit:
+def fit_with_covariance(data: CoreData, request: Request, *, adaptive: bool) -> SparsePCAFit:
     """SPCA, or with adaptive weights SAS-PCA: the kernel is S itself."""
     is_stationary = request.lam is not None and not adaptive
     if not is_stationary:
         data, request = not_differentiable(_NO_DERIVATIVE, (data, request))
-    parts = decompose(data, request.k)
+    parts = decompose(data, request.k, request.standardize)
     cov = cheapest_form(parts.cov) if isinstance(parts.cov, Rows) else parts.cov
-    tuning = _tuning(data, request, jnp.where(request.is_named, parts.variances.mean(), 1))
+    tuning = _tuning(parts, request, jnp.where(request.is_named, parts.variances.mean(), 1))
     if is_stationary:
         rounds = stationary_point(cov, parts.vectors, tuning)
     else:
@@ -99,13 +105,13 @@ def fit_with_covariance(data: Data, request: Request, *, adaptive: bool) -> Spar
 
 @core
 def fit_with_kernel(
-    data: Data, request: Request, kernel: Kernel | None, *, keep_empty: bool
+    data: CoreData, request: Request, kernel: Kernel | None, *, keep_empty: bool
 ) -> SparsePCAFit:
     """GAS-PCA; with no kernel, the factor kernel of the same decomposition."""
     data, request, kernel = not_differentiable(_NO_DERIVATIVE, (data, request, kernel))
-    parts = decompose(data, request.k)
-    kernel = factor_kernel(parts, data_shape(data)[0]) if kernel is None else kernel
-    form, tuning = kernel._form, _tuning(data, request, 1.0)
+    parts = decompose(data, request.k, request.standardize)
+    kernel = factor_kernel(parts) if kernel is None else kernel
+    form, tuning = kernel._form, _tuning(parts, request, 1.0)
     if isinstance(form, Factored):
         b_step = functools.partial(factored_step, form, tuning=tuning)
     else:
@@ -115,13 +121,13 @@ def fit_with_kernel(
     return _package(data, request, parts, parts.cov, tuning, rounds, kernel.info)
 
 
-def _tuning(data: Data, request: Request, unit: Array | float) -> Tuning:
-    (n, p), shape = data_shape(data), (request.k,)
+def _tuning(parts: Decomposition, request: Request, unit: Array | float) -> Tuning:
+    p, shape = len(parts.mean), (request.k,)
     lam, ridge = request.lam, request.ridge
     max_nonzero = p if request.max_nonzero is None else request.max_nonzero
     return Tuning(
         lam=None if lam is None else jnp.broadcast_to(usable_penalties(lam), shape),
-        charge=request.criterion * unit / n,
+        charge=request.criterion * unit / parts.n,
         max_nonzero=jnp.broadcast_to(jnp.asarray(max_nonzero, jnp.int32), shape),
         ridge=None if ridge is None else jnp.where(all_valid(ridge=ridge), ridge, 0),
         tol=jnp.where(request.tol >= 0, request.tol, jnp.inf),
@@ -130,7 +136,7 @@ def _tuning(data: Data, request: Request, unit: Array | float) -> Tuning:
 
 
 def _package(
-    data: Data,
+    data: CoreData,
     request: Request,
     parts: Decomposition,
     cov: Quadratic,
@@ -150,30 +156,12 @@ def _package(
         nonempty=n_nonzero > 0,
     )
     info = replace(combine_infos(own, *inherited), n_iter=rounds.count)
-    failed = has_failed(info.status)
-    variance = _adjusted_variances(cov.times(loadings) @ loadings.T)
-    variance, variance_ratio = variance_shares(data, variance, parts.variances.sum())
     values = {
-        "loadings": loadings.T,
-        "mean": parts.mean,
-        "variance": variance,
-        "variance_ratio": variance_ratio,
+        **fit_fields(parts, loadings, adjusted_variances(cov.times(loadings) @ loadings.T)),
+        "n_nonzero": n_nonzero,
         "A": (rounds.A * sign).T,
         "B": B.T,
         "lam": step.lam,
         "score": step.loss + tuning.charge * n_nonzero.astype(step.loss.dtype),
     }
-    values = nan_where(failed, values, (data, request))
-    return SparsePCAFit(**values, n_nonzero=jnp.where(failed, 0, n_nonzero), info=info)
-
-
-def _adjusted_variances(score_cov: Array) -> Array:
-    """Gram–Schmidt on the scores. A zero or dependent one gets 0, and takes nothing from others."""
-
-    def take_out(rest: Array, j: Array) -> tuple[Array, Array]:
-        row = rest[j]
-        genuine = row[j] > 64 * epsilon(rest) * score_cov[j, j]
-        share = jnp.where(genuine, row / jnp.where(genuine, row[j], 1), 0)
-        return rest - share[:, None] * row[None], jnp.where(genuine, row[j], 0)
-
-    return lax.scan(take_out, score_cov, jnp.arange(len(score_cov)))[1]
+    return SparsePCAFit(**blank_if_failed(info, values, (data, request)), info=info)
