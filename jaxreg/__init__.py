@@ -35,7 +35,10 @@ from jaxreg._least_squares.ols_fit import OLSFit
 from jaxreg._least_squares.pcr import pcr
 from jaxreg._least_squares.ridge import RidgeFit, RidgeRisk, ridge, ridge_constrained, ridge_risk
 from jaxreg._pca.api import PCAFit, pca
-from jaxreg._resampling.replicates import bootstrap, cross_validate, replicate
+from jaxreg._resampling.cross_validation import cross_predict, cross_validate
+from jaxreg._resampling.folds import make_folds
+from jaxreg._resampling.replicates import bootstrap, replicate
+from jaxreg._resampling.selection import select
 from jaxreg._short_lists.exports import *  # noqa: F403
 from jaxreg._short_lists.exports import __all__ as _all3
 from jaxreg._sparse_pca.api import gas_pca, sas_pca, spca
@@ -75,6 +78,7 @@ __all__ = [
     "adaptive_lasso",
     "bootstrap",
     "check",
+    "cross_predict",
     "cross_validate",
     "elastic_net",
     "gas_pca",
@@ -87,6 +91,7 @@ __all__ = [
     "lasso_cv",
     "lasso_lams",
     "lasso_path",
+    "make_folds",
     "moments",
     "objectives",
     "ols",
@@ -100,6 +105,7 @@ __all__ = [
     "ridge_constrained",
     "ridge_risk",
     "sas_pca",
+    "select",
     "spca",
 ]
 

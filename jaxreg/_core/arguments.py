@@ -136,13 +136,14 @@ def _as_real(name: str, value: Any) -> Array | np.ndarray:
     elif not is_concrete(value):
         array = jnp.asarray(value)
     else:
-        array = _as_host_array(name, value)
+        array = as_host_array(name, value)
     if not (jnp.isdtype(array.dtype, ("bool", "integral", "real floating"))):
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     return array
 
 
-def _as_host_array(name: str, value: Any) -> np.ndarray:
+def as_host_array(name: str, value: Any) -> np.ndarray:
+    """A NumPy array of numbers, in a type that JAX knows."""
     if _has_masked_entries(value):
         raise ValueError(f"{name} has masked entries; drop or fill them first")
     _refuse_temporal_columns(name, value)

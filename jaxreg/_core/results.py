@@ -2,7 +2,8 @@
 
 import dataclasses
 import enum
-from typing import Any, TypeVar, dataclass_transform
+import math
+from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +37,34 @@ MOST_SEVERE_FIRST = (
 def static() -> Any:
     """Declare a result field as part of the pytree's structure instead of a leaf."""
     return dataclasses.field(metadata={"static": True})
+
+
+class Batchable:
+    """A result that `vmap`, a path or a resampling function can stack along leading axes."""
+
+    def __getitem__(self, index: Any) -> Self:
+        """Pick fits from a batch, as NumPy picks entries from an array of the batch's shape."""
+        shape = self._batch_shape()
+        if not shape:
+            raise TypeError(f"this {type(self).__name__} is one result, not a batch to index")
+        positions = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+        chosen = positions[index] if is_concrete(index) else jnp.asarray(positions)[index]
+        on_host = all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(self))
+        pick = _pick if on_host and is_concrete(index) else jax.jit(_pick, static_argnums=2)
+        return pick(self, chosen, len(shape))
+
+    def _batch_shape(self) -> tuple[int, ...]:
+        """The shape of the status, or else of the field with the fewest axes."""
+        if isinstance(info := getattr(self, "info", None), Info):
+            return np.shape(info.status)
+        return min(map(np.shape, jax.tree.leaves(self)), key=len)
+
+
+def _pick(batch: T, positions: Any, n_axes: int) -> T:
+    def from_leaf(leaf: Any) -> Any:
+        return leaf.reshape(math.prod(leaf.shape[:n_axes]), *leaf.shape[n_axes:])[positions]
+
+    return jax.tree.map(from_leaf, batch)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(static,))
@@ -78,7 +107,7 @@ def _describe_fields(self: Any) -> str:
 
 
 @result
-class Info:
+class Info(Batchable):
     """Diagnostics of a fit.
 
     Attributes:

@@ -9,12 +9,14 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
+import jax.numpy as jnp
 import numpy as np
 
+from jaxreg._core.arguments import require_shape
 from jaxreg._core.reporting import LabelWarning, caller_level
-from jaxreg._core.results import is_concrete
+from jaxreg._core.results import Batchable, is_concrete
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,13 +30,16 @@ _TABLES = ("X", "data", "cov", "gram")
 _BY_ROW = ("y", "weights", "offset", "clusters", "folds", "strata")
 
 
-class Named:
+class Named(Batchable):
     """A result that can remember the columns of the frame that it was fitted to."""
 
     @property
     def names(self) -> Names | None:
         """The columns of the frame given to a plain call, or None. `jax.jit` drops them."""
         return vars(self).get("_names")
+
+    def __getitem__(self, index: Any) -> Self:
+        return with_names(super().__getitem__(index), self.names)
 
 
 def column_names(table: Any) -> Names | None:
@@ -101,6 +106,40 @@ def variable_names(fit: Any, names: Sequence[str] | None, count: int) -> list[st
     if isinstance(chosen, str) or len(chosen) != count:
         raise ValueError(f"names must list one name for each of the {count} columns of X")
     return [str(name) for name in chosen]
+
+
+def as_codes(name: str, labels: Any, n_rows: int) -> Any:
+    """Number any labels from 0, as int32: in NumPy, unless they are traced."""
+    if not is_concrete(labels):
+        require_shape(name, labels, (n_rows,))
+        return jnp.unique(labels, return_inverse=True, size=n_rows)[1].astype(np.int32)
+    values = np.asarray(labels) if hasattr(labels, "shape") else _from_sequence(name, labels)
+    require_shape(name, values, (n_rows,))
+    if values.dtype == object:
+        seen: dict[Any, int] = {}
+        codes = np.array([seen.setdefault(label, len(seen)) for label in values])
+        missing = np.array(list(map(_is_missing, seen)))[codes]
+    else:
+        codes, missing = np.unique(values, return_inverse=True)[1], values != values
+    if np.ma.isMaskedArray(labels):
+        missing |= np.ma.getmaskarray(labels)
+    if missing.any():
+        raise ValueError(f"{name} has no label in row {missing.argmax()}; drop or fill that row")
+    return codes.astype(np.int32)
+
+
+def _from_sequence(name: str, labels: Any) -> np.ndarray:
+    """Left alone, NumPy would turn a NaN among strings into "nan", and tuples into a matrix."""
+    if not isinstance(labels, list | tuple | range):
+        raise TypeError(f"{name} must hold a label for each row, not be {labels!r}")
+    are_numbers = all(isinstance(label, int | float | np.number) for label in labels)
+    return np.asarray(labels) if are_numbers else np.fromiter(labels, object, len(labels))
+
+
+def _is_missing(label: Any) -> bool:
+    """None, or unequal to itself as NaN and NaT are, or unable to say as pandas' NA is."""
+    same = label == label
+    return label is None or not (isinstance(same, bool | np.bool_) and same)
 
 
 def as_frame(columns: dict[Any, Any], rows: Sequence[str]) -> "pd.DataFrame":

@@ -1,31 +1,43 @@
 """Choose the lasso's penalty by cross-validation."""
 
-import functools
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxreg._core.arguments import as_static_count, require_option
+from jaxreg._core.arguments import require_option
 from jaxreg._core.compiling import core
-from jaxreg._core.derivatives import nan_where
-from jaxreg._core.linalg import nonzero_or_one, safe_sqrt
-from jaxreg._core.reporting import report
-from jaxreg._core.results import Info, Status, combine_infos, has_failed, result
-from jaxreg._data.design import Sample, as_sample
+from jaxreg._core.derivatives import blank_if_failed, nan_where
+from jaxreg._core.linalg import nonzero_or_one, root_mean_square
+from jaxreg._core.reporting import checked, require_valid
+from jaxreg._core.results import Info, Status, combine_infos, has_failed, make_info, result
+from jaxreg._data.design import Sample, as_sample, make_design
+from jaxreg._data.labels import Named, reads_labels
+from jaxreg._data.padding import pad_rows
 from jaxreg._l1.solve import mending_on_demand
 from jaxreg._lasso.api import as_grid, as_settings
 from jaxreg._lasso.fit import LassoFit, fit_penalised
-from jaxreg._resampling.replicates import fold_of_each_row
+from jaxreg._resampling.folds import as_folds, folds_are_valid
+from jaxreg._resampling.selection import (
+    RULES,
+    Choice,
+    choose,
+    fold_shares,
+    on_a_long_enough_grid,
+    stretched,
+    warn_if_grid_ends_early,
+)
 
 _ADVICE = {Status.INVALID_INPUT: "all the rows with positive weight fall in one fold"}
+# A ridge penalty below this fraction of a column's variance hardly shrinks it.
+_SLIGHT_RIDGE = 1e-3
 
 
 @result
-class LassoCV:
+class LassoCV(Named):
     """A cross-validated lasso or elastic net.
 
     Attributes:
@@ -33,7 +45,8 @@ class LassoCV:
         lams: The penalties tried, shape (m,).
         fold_mse: Each fold's weighted mean squared test error, shape (n_folds, m); NaN for a fold
             whose rows all have weight 0.
-        lam_min: The penalty with the least mean error over folds.
+        lam_min: The penalty with the least mean error over folds. A fold counts in proportion to
+            the mean of its positive row weights.
         lam_1se: The largest penalty whose mean error is within a standard error of that.
         info: The worst status, and the largest error, of all the fits made.
     """
@@ -46,6 +59,24 @@ class LassoCV:
     info: Info
 
 
+class _Task(NamedTuple):
+    sample: Sample
+    folds: Array
+    lams: Array
+    settings: dict[str, Any]
+    prefer_sparse: bool
+
+
+class _Outcome(NamedTuple):
+    cv: LassoCV
+    choice: Choice
+
+    @property
+    def info(self) -> Info:
+        return self.cv.info
+
+
+@reads_labels
 def lasso_cv(
     key: Array | None,
     X: ArrayLike,
@@ -53,6 +84,7 @@ def lasso_cv(
     lams: ArrayLike | None = None,
     *,
     n_folds: int = 5,
+    folds: ArrayLike | None = None,
     rule: str = "min",
     l1_ratio: ArrayLike = 1.0,
     penalty_weights: ArrayLike | None = None,
@@ -64,13 +96,26 @@ def lasso_cv(
 ) -> LassoCV:
     """Fit `lasso_path` without each fold in turn, and keep the penalty that predicts best.
 
-    Centring and standardising are redone inside each fold.
+    Centring and standardising are redone inside each fold. A plain call warns if the best penalty
+    is the smallest, and the error is still clearly falling there.
 
     Args:
-        key: A random key, which gives the folds of `cross_validate`; None for contiguous folds.
+        key: A random key, which gives the folds of `make_folds`; None for contiguous folds.
+        X: Predictors, shape (n, p).
+        y: Response, shape (n,).
+        lams: Penalties, shape (m,), in any order. By default those of `lasso_lams`; where that grid
+            ends too soon, as many points from the same start to a lower end.
         n_folds: How many folds (static).
-        rule: "min" keeps `lam_min`, and "1se" the sparser `lam_1se` (static). The other arguments
-            are those of `lasso_path`.
+        folds: Each row's fold, from 0, in place of the random split. Concrete folds set their own
+            number if `n_folds` is left alone.
+        rule: "min" keeps `lam_min`, and "1se" the sparser `lam_1se` (static).
+        l1_ratio: The elastic net's share of L1 in the penalty; 1 is the lasso.
+        penalty_weights: Each column's factor in the L1 penalty; 0 frees it and inf excludes it.
+        weights: Row weights w ≥ 0, shape (n,), for both fitting and testing.
+        intercept: Whether to fit an unpenalised constant (static).
+        standardize: Whether the penalty acts on columns of unit variance (static).
+        tol: Bound on each fit's optimality error; 1e-8, or 1e-4 in float32.
+        max_iter: Bound on each path's knots plus any Newton steps.
 
     Returns:
         A `LassoCV`.
@@ -82,50 +127,86 @@ def lasso_cv(
         >>> print(jaxreg.lasso_cv(jax.random.key(0), X, y, rule="1se").fit.coef != 0)
         [ True False False]
     """
-    sample = as_sample(X, y, weights, intercept, standardize)
-    n_folds = as_static_count("n_folds", n_folds, least=2, most=len(sample.y))
-    require_option("rule", rule, ("min", "1se"))
-    settings = as_settings(sample, l1_ratio, penalty_weights, tol, max_iter)
-    grid = as_grid(sample, lams, settings)
-    fit = functools.partial(_cross_validate, n_folds=n_folds)
-    chosen = mending_on_demand(fit, key, sample, grid, settings, rule == "1se")
-    return report(chosen, "lasso_cv", _ADVICE, **sample.arrays, **settings, lams=grid)
+    given = as_sample(X, y, weights, intercept, standardize)
+    require_option("rule", rule, RULES)
+    settings = as_settings(given, l1_ratio, penalty_weights, tol, max_iter)
+    require_valid("lasso_cv", **given.arrays, **settings)
+    row_folds, n_folds = as_folds(key, len(given.y), n_folds, folds)
+    sample = given.padded(row_folds, lams, settings)
+    if sample is not given:
+        row_folds = pad_rows(row_folds, len(sample.y))
+    task = _Task(sample, row_folds, as_grid(sample, lams, settings), settings, rule == "1se")
+    outcome = checked(
+        "lasso_cv",
+        lambda: mending_on_demand(_cross_validate, task, n_folds=n_folds, own_grid=lams is None),
+        _ADVICE,
+        lams=task.lams,
+    )
+    warn_if_grid_ends_early("lasso_cv", outcome.choice)
+    return outcome.cv
 
 
 @core
-def _cross_validate(
-    key: Array | None,
-    sample: Sample,
-    lams: Array,
-    settings: dict[str, Any],
-    prefer_sparse: bool,
-    *,
-    n_folds: int,
-    mend: bool,
-) -> LassoCV:
-    folds = fold_of_each_row(key, len(sample.y), n_folds)
-    weights = jnp.ones_like(sample.y) if sample.weights is None else sample.weights
+def _cross_validate(task: _Task, *, n_folds: int, own_grid: bool, mend: bool) -> _Outcome:
+    if not own_grid:
+        return _Outcome(*_on_grid(task, n_folds=n_folds, mend=mend))
 
-    def without(fold: Array) -> tuple[LassoFit, Array, Array]:
-        held_out = jnp.where(folds == fold, weights, 0)
+    def validate(task: _Task, stretch: Array) -> tuple[LassoCV, Choice]:
+        task = task._replace(lams=stretched(task.lams, stretch))
+        return _on_grid(task, n_folds=n_folds, mend=mend)
+
+    return _Outcome(*on_a_long_enough_grid(validate, task, _natural_stretch(task)))
+
+
+@core
+def _on_grid(task: _Task, *, n_folds: int, mend: bool) -> tuple[LassoCV, Choice]:
+    sample, folds, lams = task.sample, task.folds, task.lams
+    design = make_design(replace(sample, standardize=False))
+    weights = design.weights
+    # Errors are compared in this unit, so that their squares neither overflow nor underflow.
+    unit = nonzero_or_one(lax.stop_gradient(design.share @ jnp.abs(design.y)))
+
+    def without(fold: Array) -> tuple[LassoFit, Array]:
         training = replace(sample, weights=jnp.where(folds == fold, 0, weights))
-        path = fit_penalised(training, lams, **settings, mend=mend)
-        squares = (path.predict(sample.X) - sample.y[None]) ** 2
-        return path, squares @ held_out / nonzero_or_one(held_out.sum()), held_out.any()
+        path = fit_penalised(training, lams, **task.settings, mend=mend)
+        level = path.intercept + path.coef @ design.x_mean - design.y_mean
+        residuals = (path.coef @ design.X.T + level[:, None] - design.y[None]) / unit
+        held_out = jnp.where(folds == fold, design.share, 0)
+        weighted = residuals * (held_out / nonzero_or_one(held_out.sum()))[None]
+        return path, (weighted * residuals).sum(axis=1)
 
     # One more fold, with no rows, is the fit to all the data and needs no program of its own.
-    paths, fold_mse, tested = lax.map(without, jnp.arange(n_folds + 1, dtype=jnp.int32))
-    count = tested.sum().astype(lams.dtype)
-    mean = fold_mse.sum(axis=0) / count
-    best = jnp.argmax(jnp.where(mean == mean.min(), lams, -1))
-    deviations = jnp.where(tested, fold_mse[:, best] - mean[best], 0)
-    standard_error = safe_sqrt(deviations @ deviations / (count * (count - 1)))
-    sparsest = jnp.argmax(jnp.where(mean <= mean[best] + standard_error, lams, -1))
+    paths, errors = lax.map(without, jnp.arange(n_folds + 1, dtype=jnp.int32))
+    shares = fold_shares(folds, weights, n_folds)
+    choice = choose(errors[:-1], shares, lams)
 
-    info = combine_infos(paths.info)
-    fit = jax.tree.map(lambda x: x[-1, jnp.where(prefer_sparse, sparsest, best)], paths)
-    fold_mse = jnp.where(tested[:-1, None], fold_mse[:-1], jnp.nan)
+    given = make_info(error=0 * unit, valid=design.valid & folds_are_valid(folds, n_folds))
+    info = combine_infos(paths.info, given)
+    chosen = jnp.where(task.prefer_sparse, choice.one_se, choice.best)
+    fit = jax.tree.map(lambda x: x[-1, chosen], paths)
     failed = has_failed(info.status)
-    fit = replace(fit, info=jax.tree.map(lambda a, b: jnp.where(failed, a, b), info, fit.info))
-    values = {"fit": fit, "fold_mse": fold_mse, "lam_min": lams[best], "lam_1se": lams[sparsest]}
-    return LassoCV(**nan_where(failed, values, (sample, lams)), lams=lams, info=info)
+    fit_info = jax.tree.map(lambda a, b: jnp.where(failed, a, b), info, fit.info)
+    fit = replace(blank_if_failed(info, fit, (sample, lams)), info=fit_info)
+    values = {
+        "fold_mse": jnp.where(shares[:, None] > 0, errors[:-1] * unit * unit, jnp.nan),
+        "lam_min": lams[choice.best],
+        "lam_1se": lams[choice.one_se],
+    }
+    cv = LassoCV(**nan_where(failed, values, (sample, lams)), fit=fit, lams=lams, info=info)
+    return cv, choice
+
+
+def _natural_stretch(task: _Task) -> Array:
+    """How much lower the grid must end for its last penalty to be slight for every column.
+
+    The grid's start follows the largest column and the units of y. The L1 penalty on a column is
+    slight in proportion to its own size, and the ridge penalty in proportion to its variance.
+    """
+    design = make_design(task.sample)
+    size = root_mean_square(design.X, design.share)
+    smallest = jnp.where(size > 0, size, jnp.inf).min()
+    stretch = smallest / nonzero_or_one(size.max())
+    if task.settings["l1_ratio"] is not None:
+        last_ridge = task.lams[-1] * (1 - task.settings["l1_ratio"])
+        stretch = jnp.minimum(stretch, _SLIGHT_RIDGE * smallest / last_ridge * smallest)
+    return jnp.clip(stretch, float(jnp.finfo(size.dtype).tiny) ** 0.9, 1)

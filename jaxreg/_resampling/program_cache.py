@@ -6,41 +6,46 @@ that it closes over become arguments, and the cache is keyed on the traced opera
 """
 
 import functools
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxpr_as_fun, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxpr_as_fun
 
 from jaxreg._core.results import is_concrete
 
-T = TypeVar("T")
 
+def cached_program(
+    function: Callable[..., Any], *examples: Any, sharding: jax.sharding.Sharding | None = None
+) -> tuple[Callable[..., Any], bool]:
+    """`function` as one compiled program, for arrays like `examples`.
 
-def run_compiled(function: Callable[[], T], sharding: jax.sharding.Sharding | None = None) -> T:
-    """Return `function()` from one compiled program, its inputs first placed by `sharding`."""
-    traced, shapes = jax.make_jaxpr(lambda: function(), return_shape=True)()
+    Args:
+        function: What to compile.
+        *examples: Concrete arrays with the shapes and types of its arguments.
+        sharding: Where to place the arrays that it closes over.
+
+    Returns:
+        The program, and whether all that it closes over is concrete.
+    """
+    traced, shapes = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
     inputs = traced.consts if sharding is None else [_place(x, sharding) for x in traced.consts]
-    evaluate = functools.partial(jax.core.eval_jaxpr, traced.jaxpr)
+
+    def evaluate(*arrays: Any) -> list[jax.Array]:
+        return jax.core.eval_jaxpr(traced.jaxpr, arrays[: len(inputs)], *arrays[len(inputs) :])
+
+    run: Callable[..., Any] = evaluate
+    # The cache ignores derivative rules, which traced inputs may need.
     if is_concrete(inputs):
         slot = _slot_for(_operations(traced.jaxpr))
         if not slot:
             # Tracing once more leaves a program that holds none of this call's arrays. Kept alive,
             # they would waste memory, and JAX would reuse its copy of one that has since changed.
-            slot.append(jax.jit(jaxpr_as_fun(jax.make_jaxpr(evaluate)(inputs))))
-        outputs = slot[0](*inputs)
-    else:  # The cache ignores derivative rules, which traced inputs may need.
-        outputs = evaluate(inputs)
-    return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
-
-
-def largest_array_bytes(function: Callable[..., Any], *args: Any) -> int:
-    """The size of the largest array that `function(*args)` creates."""
-    traced = jax.make_jaxpr(lambda *args: function(*args))(*args)
-    arrays = (var.aval for step in _all_steps(traced.jaxpr) for var in step.outvars)
-    sizes = (a.size * a.dtype.itemsize for a in arrays if isinstance(a, jax.core.ShapedArray))
-    return max(sizes, default=0)
+            slot.append(jax.jit(jaxpr_as_fun(jax.make_jaxpr(evaluate)(*inputs, *examples))))
+        run = slot[0]
+    structure = jax.tree.structure(shapes)
+    return lambda *args: jax.tree.unflatten(structure, run(*inputs, *args)), is_concrete(inputs)
 
 
 def _place(array: Any, sharding: jax.sharding.Sharding) -> jax.Array:
@@ -52,13 +57,6 @@ def _place(array: Any, sharding: jax.sharding.Sharding) -> jax.Array:
             return jax.random.wrap_key_data(bits, impl=jax.random.key_impl(array))
         array = np.asarray(array)
     return jax.device_put(array, sharding)
-
-
-def _all_steps(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
-    for step in jaxpr.eqns:
-        yield step
-        for inner in jaxprs_in_params(step.params):
-            yield from _all_steps(inner)
 
 
 @functools.lru_cache(maxsize=64)
@@ -91,8 +89,9 @@ def _operations(jaxpr: Jaxpr) -> Hashable:
         return tuple((key, _fingerprint(setting)) for key, setting in step.params.items())
 
     inputs = tuple(map(name, [*jaxpr.constvars, *jaxpr.invars]))
+    # A step's context holds the global settings that act when it is lowered.
     steps = tuple(
-        (step.primitive, settings(step), tuple(map(name, [*step.invars, *step.outvars])))
+        (step.primitive, settings(step), step.ctx, tuple(map(name, [*step.invars, *step.outvars])))
         for step in jaxpr.eqns
     )
     return inputs, steps, tuple(map(name, jaxpr.outvars))

@@ -14,7 +14,7 @@ from sklearn.model_selection import KFold
 import jaxreg
 from jaxreg import bootstrap, cross_validate, replicate
 from jaxreg._core.results import make_info
-from jaxreg._resampling.replicates import fold_of_each_row
+from jaxreg._resampling.folds import fold_of_each_row
 
 KEY = jax.random.key(0)
 ROWS = np.arange(11.0)

@@ -1,0 +1,172 @@
+"""Assign rows to the folds of a cross-validation."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxreg._core.arguments import as_static_count, as_traced_count, require_key
+from jaxreg._core.compiling import core
+from jaxreg._core.results import is_concrete, is_plain
+from jaxreg._data.labels import as_codes
+
+DEFAULT_N_FOLDS = 5
+
+
+def make_folds(
+    key: Array | None,
+    n_rows: int,
+    n_folds: int,
+    *,
+    strata: Any = None,
+    clusters: Any = None,
+) -> Array:
+    """Each row's fold, to pass as `folds=` to any function that cross-validates.
+
+    With neither `strata` nor `clusters`, these are the folds that those functions draw from `key`.
+
+    Args:
+        key: A random key, or None to take the rows in their order.
+        n_rows: How many rows there are (static).
+        n_folds: How many folds, at least 2 (static).
+        strata: A label for each row, such as its class. Each stratum is spread evenly over the
+            folds, as far as the clusters allow.
+        clusters: A label for each row, such as its patient. A cluster stays in one fold.
+
+    Returns:
+        Integers from 0 to `n_folds` − 1, shape (n_rows,).
+
+    Example:
+        >>> import jaxreg
+        >>> print(jaxreg.make_folds(None, 6, 2, strata=["a", "a", "a", "a", "b", "b"]))
+        [0 1 0 1 0 1]
+    """
+    require_key(key, optional=True)
+    n_rows = as_static_count("n_rows", n_rows, least=2)
+    n_folds = as_static_count("n_folds", n_folds, least=2, most=n_rows)
+    if clusters is not None:
+        return _clustered(key, as_codes("clusters", clusters, n_rows), strata, n_folds)
+    if strata is not None:
+        return jnp.asarray(_stratified(key, as_codes("strata", strata, n_rows), n_folds))
+    return jax.device_put(fold_of_each_row(key, n_rows, n_folds))
+
+
+def as_folds(
+    key: Array | None, n_rows: int, n_folds: int, folds: ArrayLike | None, *, strata: Any = None
+) -> tuple[Any, int]:
+    """Each row's fold and their number, for an estimator whose `n_folds` has a default.
+
+    In a plain call the folds are a NumPy array, and a new number of rows compiles nothing. Given
+    folds that are traced cannot be checked here: see `folds_are_valid`.
+    """
+    require_key(key, optional=True)
+    if folds is not None:
+        is_default = is_concrete(folds) and np.array_equal(n_folds, DEFAULT_N_FOLDS)
+        return as_given_folds(folds, n_rows, None if is_default else n_folds)
+    n_folds = as_static_count("n_folds", n_folds, least=2, most=n_rows)
+    if strata is not None:
+        return _stratified(key, as_codes("strata", strata, n_rows), n_folds), n_folds
+    return fold_of_each_row(key, n_rows, n_folds), n_folds
+
+
+def as_given_folds(folds: ArrayLike, n_rows: int, n_folds: int | None) -> tuple[Any, int]:
+    """Check the user's folds. Concrete ones set their own number if `n_folds` is None."""
+    if n_folds is not None:
+        n_folds = as_static_count("n_folds", n_folds, least=2, most=n_rows)
+    if not is_concrete(folds):
+        assert n_folds is not None
+        return as_traced_count("folds", folds, (n_rows,)), n_folds
+    given = np.asarray(as_traced_count("folds", np.asarray(folds), (n_rows,)))
+    used = np.unique(given)
+    if len(used) < 2 or not np.array_equal(used, np.arange(len(used))):
+        raise ValueError(
+            "folds must number two or more folds from 0, with none empty, but it holds "
+            f"{np.array2string(used, threshold=8)}; subtract 1 from folds that R numbered"
+        )
+    if n_folds not in (None, len(used)):
+        raise ValueError(f"folds has {len(used)} folds, but n_folds is {n_folds}")
+    return given, len(used)
+
+
+def folds_are_valid(folds: Array, n_folds: int) -> Array:
+    """Whether traced folds lie in their range."""
+    return ((folds >= 0) & (folds < n_folds)).all()
+
+
+def fold_of_each_row(key: Array | None, n: int, n_folds: int) -> Any:
+    """Folds whose sizes differ by at most one, the larger first; int32 of shape (n,)."""
+    size, n_larger = divmod(n, n_folds)
+    rows = np.arange(n, dtype=np.int32)
+    return _shuffled(key, np.maximum(rows // (size + 1), (rows - n_larger) // size))
+
+
+def _shuffled(key: Array | None, values: np.ndarray) -> Any:
+    """`jax.random.permutation`, which in a plain call compiles nothing for each length.
+
+    JAX shuffles by sorting on random bits. With its default generator, the bits for a short array
+    are the first of those for a longer one, so one draw of a round size serves many lengths.
+    """
+    if key is None:
+        return values
+    is_default = jax.config.values["jax_threefry_partitionable"] and "threefry2x32" in str(
+        jax.random.key_impl(key)
+    )
+    if not (is_default and is_plain(key)):
+        return jax.random.permutation(key, values)
+    # Enough sorts that ties among the 32-bit draws are unlikely to outlast them all.
+    n_sorts = math.ceil(3 * math.log(len(values)) / math.log(2**32 - 1))
+    for _ in range(n_sorts):
+        key, bits = _next_bits(key, size=max(1 << (len(values) - 1).bit_length(), 2048))
+        values = values[np.argsort(np.asarray(bits)[: len(values)], kind="stable")]
+    return values
+
+
+@core
+def _next_bits(key: Array, *, size: int) -> tuple[Array, Array]:
+    key, for_bits = jax.random.split(key)
+    return key, jax.random.bits(for_bits, (size,), jnp.uint32)
+
+
+def _stratified(key: Array | None, strata: Any, n_folds: int) -> Any:
+    """Shuffle, sort by stratum, and deal the rows out like cards."""
+    order = _shuffled(key, np.arange(len(strata), dtype=np.int32))
+    xp: Any = np if isinstance(order, np.ndarray) and isinstance(strata, np.ndarray) else jnp
+    order = order[xp.argsort(xp.asarray(strata)[order], stable=True)]
+    return xp.argsort(order).astype(np.int32) % n_folds
+
+
+def _clustered(key: Array | None, clusters: Any, strata: Any, n_folds: int) -> Array:
+    n_rows = n_clusters = len(clusters)
+    if is_concrete(clusters):
+        n_clusters = int(clusters.max()) + 1
+        if n_clusters < n_folds:
+            raise ValueError(f"{n_clusters} clusters cannot fill n_folds = {n_folds} folds")
+    if not is_concrete(strata):
+        raise TypeError("together with clusters, strata must be concrete, not traced")
+    strata = np.zeros(n_rows, np.int32) if strata is None else as_codes("strata", strata, n_rows)
+    order = _shuffled(key, np.arange(n_clusters, dtype=np.int32))
+    return _fill_evenly(order, clusters, strata, n_folds=n_folds, n_strata=int(strata.max()) + 1)
+
+
+@core
+def _fill_evenly(
+    order: Array, clusters: Array, strata: Array, *, n_folds: int, n_strata: int
+) -> Array:
+    """Put each cluster in turn into the fold that has least of the strata that it holds."""
+    counts = jnp.zeros((len(order), n_strata), jnp.float32).at[clusters, strata].add(1)
+    fractions = counts / counts.sum(axis=0, keepdims=True)
+    # Clusters that are large for a fold go first, while the others can still even things out.
+    is_large = fractions.max(axis=1) * n_folds > 1 / 2
+    order = order[jnp.argsort(~is_large[order], stable=True)]
+
+    def place(filled: Array, cluster: Array) -> tuple[Array, Array]:
+        crowding = filled @ fractions[cluster]
+        fold = jnp.argmin(jnp.where(crowding == crowding.min(), filled.sum(axis=1), jnp.inf))
+        return filled.at[fold].add(fractions[cluster]), fold.astype(jnp.int32)
+
+    _, folds = lax.scan(place, jnp.zeros((n_folds, n_strata), jnp.float32), order)
+    return jnp.zeros_like(folds).at[order].set(folds)[clusters]

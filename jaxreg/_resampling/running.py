@@ -1,0 +1,169 @@
+"""Run a function for each of many indices: in batches, across devices, or with a progress bar."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxreg._core.arguments import as_static_count, require_option
+from jaxreg._core.batching import map_in_groups
+from jaxreg._core.factorisations import BATCHES_CAN_HANG
+from jaxreg._core.results import is_plain
+from jaxreg._resampling.program_cache import cached_program
+from jaxreg._resampling.tracing import trace_once
+
+_AXIS = "replicates"
+# Bytes in a batch's largest array, and lanes in a batch. A CPU is fastest while a batch stays in
+# its cache; an accelerator needs many lanes to be busy.
+_CPU_LIMITS = (2**21, 256)
+_ACCELERATOR_LIMITS = (2**28, 16384)
+# A progress bar moves at least this often. Ctrl-C takes effect between its steps, so on a CPU a
+# step holds few lanes for each device.
+_PROGRESS_STEPS = 100
+_CPU_LANES_IN_A_STEP = 32
+
+
+class Lanes(NamedTuple):
+    """The calls `fn(*arguments(i))` for each i of `indices`, all with arguments of one shape."""
+
+    fn: Callable[..., Any]
+    arguments: Callable[[Array], tuple[Any, ...]]
+    indices: np.ndarray
+
+
+class Plan(NamedTuple):
+    """How to run: at most how many lanes at once, on which devices, and whether to show a bar."""
+
+    batch_size: int | None
+    mesh: Mesh | None
+    platform: str
+    progress: bool
+
+
+def as_plan(batch_size: int | None, devices: Sequence[Any] | None, progress: bool) -> Plan:
+    """Check the options that every resampling function takes."""
+    if batch_size is not None:
+        batch_size = as_static_count("batch_size", batch_size)
+    require_option("progress", progress, (True, False))
+    mesh = _as_mesh(devices)
+    platform = jax.default_backend() if mesh is None else mesh.devices[0].platform
+    if BATCHES_CAN_HANG and platform == "cpu" and mesh is not None and len(mesh.local_devices) > 1:
+        # jaxreg's own factorisations are safe, but a batch of the user's `jnp.linalg` calls on
+        # every CPU device at once would hang.
+        batch_size = 1
+    return Plan(batch_size, mesh, platform, bool(progress))
+
+
+def run(groups: Sequence[Lanes], plan: Plan, combine: Callable[[list[Any]], Any]) -> Any:
+    """Stack each group's results on a leading axis, and `combine` the list of those stacks."""
+    with _own_mesh(plan.mesh):
+        stacks = _in_steps(groups, plan) if plan.progress and is_plain(()) else None
+        if stacks is not None:
+            return combine(stacks)
+
+        def everything() -> Any:
+            return combine([_stack(group, jnp.asarray(group.indices), plan) for group in groups])
+
+        program, _ = cached_program(everything, sharding=_everywhere(plan.mesh))
+        return program()
+
+
+def _stack(lanes: Lanes, indices: Array, plan: Plan) -> Any:
+    def in_batches(indices: Array) -> Any:
+        example = lanes.arguments(indices[0])
+        fn, largest = trace_once(lanes.fn, *example)
+        largest = max(1, largest, *(x.size * x.dtype.itemsize for x in jax.tree.leaves(example)))
+        most_bytes, most_lanes = _CPU_LIMITS if plan.platform == "cpu" else _ACCELERATOR_LIMITS
+        most = plan.batch_size or max(1, min(most_lanes, most_bytes // largest))
+        return map_in_groups(lambda i: fn(*lanes.arguments(i)), indices, most)
+
+    return in_batches(indices) if plan.mesh is None else _across(plan.mesh, in_batches, indices)
+
+
+def _across(mesh: Mesh, run_part: Callable[[Array], Any], indices: Array) -> Any:
+    def on_one_device(indices: Array) -> Any:
+        # The padding repeats a real lane, so it cannot put NaN into a gradient.
+        parts = jnp.pad(indices, (0, -len(indices) % mesh.size), mode="edge").reshape(mesh.size, -1)
+        gathered = lax.all_gather(run_part(parts[lax.axis_index(_AXIS)]), _AXIS)
+        return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2)[: len(indices)], gathered)
+
+    # With check_vma, any loop in the user's function that starts from a constant would fail.
+    whole = PartitionSpec()
+    return jax.shard_map(
+        on_one_device, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False
+    )(indices)
+
+
+def _in_steps(groups: Sequence[Lanes], plan: Plan) -> list[Any] | None:
+    """Each group's stack, from many calls of one program; None if the function reads a tracer."""
+    total = sum(len(group.indices) for group in groups)
+    size = math.ceil(total / _PROGRESS_STEPS)
+    if plan.platform == "cpu":
+        size = min(size, _CPU_LANES_IN_A_STEP)
+    size *= 1 if plan.mesh is None else plan.mesh.size
+    programs = []
+    for group in groups:
+        program, is_concrete = cached_program(
+            lambda indices, group=group: _stack(group, indices, plan),
+            np.zeros(size, np.int32),
+            sharding=_everywhere(plan.mesh),
+        )
+        if not is_concrete:
+            return None
+        programs.append(program)
+
+    from tqdm.auto import tqdm
+
+    stacks = []
+    with tqdm(total=total) as bar:
+        for group, program in zip(groups, programs, strict=True):
+            parts = []
+            for start in range(0, len(group.indices), size):
+                indices = group.indices[start : start + size]
+                part = program(np.pad(indices, (0, size - len(indices)), mode="edge"))
+                parts.append(jax.block_until_ready(part))
+                bar.update(len(indices))
+            count = len(group.indices)
+            stacks.append(jax.tree.map(lambda *x, count=count: _join(x, count), *parts))
+    return stacks
+
+
+def _join(parts: Sequence[Array], count: int) -> Array:
+    """Concatenate on the host, where that compiles nothing."""
+    if jax.dtypes.issubdtype(parts[0].dtype, jax.dtypes.prng_key):
+        bits = _join([jax.random.key_data(part) for part in parts], count)
+        return jax.random.wrap_key_data(bits, impl=jax.random.key_impl(parts[0]))
+    return jax.device_put(np.concatenate(parts)[:count])
+
+
+def _as_mesh(devices: Sequence[Any] | None) -> Mesh | None:
+    if devices is None:
+        return None
+    listed = list(devices) if isinstance(devices, Sequence | np.ndarray) else []
+    if not listed or not all(isinstance(device, jax.Device) for device in listed):
+        raise TypeError(f"devices must be a list of devices such as jax.devices(), not {devices!r}")
+    if len(set(listed)) < len(listed):
+        raise ValueError("devices must not name a device twice")
+    already_sharded = jax.sharding.get_abstract_mesh().manual_axes
+    return None if already_sharded else Mesh(np.array(listed), (_AXIS,))
+
+
+def _everywhere(mesh: Mesh | None) -> NamedSharding | None:
+    return None if mesh is None else NamedSharding(mesh, PartitionSpec())
+
+
+@contextlib.contextmanager
+def _own_mesh(mesh: Mesh | None) -> Iterator[None]:
+    """Stand in for a mesh that the user has set, which `shard_map` would otherwise insist on."""
+    if mesh is None or jax.sharding.get_abstract_mesh().empty:
+        yield
+        return
+    plain = is_plain(())
+    with jax.set_mesh(mesh) if plain else jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+        yield

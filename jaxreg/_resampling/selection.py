@@ -1,0 +1,221 @@
+"""Choose a model from its test errors in each fold.
+
+The one-standard-error rule is that of Breiman, Friedman, Olshen and Stone (1984).
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxreg._core.arguments import as_floats, require_option
+from jaxreg._core.compiling import core, precise
+from jaxreg._core.linalg import nonzero_or_one, safe_sqrt
+from jaxreg._core.reporting import ConvergenceWarning, warn
+from jaxreg._core.results import is_concrete
+
+T = TypeVar("T")
+
+RULES = ("min", "1se")
+
+# The error is clearly falling if halving λ cuts it by the first fraction, or by the second when
+# the folds agree. The first is also the gain that overturns a minimum inside a grid, and the
+# second the gain that overturns one at its end.
+_LARGE_GAIN, _SMALL_GAIN = 0.05, 0.005
+# A grid is suspect if the scales of the data call for an end this many times lower.
+_SUSPECT = 20
+# While the error keeps falling, each new grid ends this many times lower, up to so many grids.
+_EXTENSION, _MOST_GRIDS = 100, 3
+
+
+class Choice(NamedTuple):
+    """What the fold errors say about a grid.
+
+    Attributes:
+        best: The index of the least mean error; of several, the one with the largest λ.
+        one_se: The index of the largest λ whose mean error is within a standard error of that.
+        least: The least mean error.
+        at_end: Whether `best` is the smallest λ.
+        level_at_end: Whether the smallest λ is within a standard error of the best.
+        falling: Whether `best` is the smallest λ, and the error is still clearly falling there.
+    """
+
+    best: Array
+    one_se: Array
+    least: Array
+    at_end: Array
+    level_at_end: Array
+    falling: Array
+
+
+def select(fold_errors: ArrayLike, *, rule: str = "min") -> Array:
+    """The index of the model that cross-validation chooses, from any table of test errors.
+
+    A fold that is NaN for every model is left out. A model that is NaN or infinite in any other
+    fold is never chosen.
+
+    Args:
+        fold_errors: Shape (..., n_folds, m), as from `cross_validate`, with the m models in order
+            from the simplest (the largest penalty, or the fewest components).
+        rule: "min" takes the least mean error, and "1se" the simplest model within a standard
+            error of that (static).
+
+    Returns:
+        Indices into the m models, shape (...). Where no model can be chosen, a plain call raises
+        `ValueError` and compiled code gives −1.
+
+    Example:
+        >>> import jaxreg
+        >>> errors = [[9.0, 4.2, 4.0], [8.0, 2.1, 2.0]]
+        >>> print(jaxreg.select(errors), jaxreg.select(errors, rule="1se"))
+        2 1
+    """
+    (errors,) = as_floats(fold_errors=fold_errors)
+    require_option("rule", rule, RULES)
+    if errors.ndim < 2 or errors.shape[-2] < 2 or errors.shape[-1] == 0:
+        raise ValueError(
+            f"fold_errors must have shape (..., n_folds, m), with n_folds ≥ 2, not {errors.shape}"
+        )
+    index = _select(errors, rule == "1se")
+    if is_concrete(index) and (np.asarray(index) < 0).any():
+        raise ValueError("select: every model has a NaN or infinite error in some fold")
+    return index
+
+
+@core
+def _select(errors: Array, prefer_simple: bool) -> Array:
+    def of_table(errors: Array) -> Array:
+        tested = ~jnp.isnan(errors).all(axis=1)
+        simplicity = jnp.arange(errors.shape[1], 0, -1, dtype=errors.dtype)
+        choice = choose(errors, tested.astype(errors.dtype), simplicity)
+        index = jnp.where(prefer_simple, choice.one_se, choice.best)
+        return jnp.where(jnp.isfinite(choice.least) & tested.any(), index, -1)
+
+    indices = jax.vmap(of_table)(errors.reshape(-1, *errors.shape[-2:]))
+    return indices.reshape(errors.shape[:-2])
+
+
+def fold_shares(folds: Array, weights: Array, n_folds: int) -> Array:
+    """How much each fold counts: the mean of its positive row weights, or 0 if it has none."""
+    member = (folds[None] == jnp.arange(n_folds, dtype=folds.dtype)[:, None]) & (weights > 0)[None]
+    member = member.astype(weights.dtype)
+    return member @ (weights / nonzero_or_one(weights.max())) / nonzero_or_one(member.sum(axis=1))
+
+
+def choose(fold_errors: Array, shares: Array, lams: Array) -> Choice:
+    """Apply both rules to errors (n_folds, m), given `fold_shares` and penalties in any order."""
+    fold_errors, shares, lams = lax.stop_gradient((fold_errors, shares, lams))
+    shares = shares / nonzero_or_one(shares.sum())
+    errors = jnp.where(shares[:, None] > 0, fold_errors, 0)
+    mean = shares @ errors
+    mean = jnp.where(jnp.isfinite(mean), mean, jnp.inf)
+    best = _largest_where(mean == mean.min(), lams)
+    near_best = mean <= mean[best] + _standard_error(errors[:, best], shares)
+
+    last = jnp.argmin(lams)
+    # The last step of a fine grid is too short to show a trend, so look back to twice its λ.
+    earlier = jnp.argmin(jnp.where(lams >= jnp.minimum(2 * lams[last], lams.max()), lams, jnp.inf))
+    fall = mean[earlier] - mean[last]
+    rate = fall / jnp.abs(mean[earlier]) / jnp.log2(lams[earlier] / lams[last])
+    folds_agree = fall > 2 * _standard_error(errors[:, earlier] - errors[:, last], shares)
+    at_end = lams[best] == lams[last]
+    return Choice(
+        best=best,
+        one_se=_largest_where(near_best, lams),
+        least=mean[best],
+        at_end=at_end,
+        level_at_end=near_best[last],
+        falling=at_end & (rate > jnp.where(folds_agree, _SMALL_GAIN, _LARGE_GAIN)),
+    )
+
+
+def _largest_where(allowed: Array, lams: Array) -> Array:
+    return lax.argmax(jnp.where(allowed, lams, -1), 0, jnp.int32)
+
+
+def _standard_error(errors: Array, shares: Array) -> Array:
+    """Of the weighted mean, with Kish's effective number of folds."""
+    deviations = jnp.where(shares > 0, errors - shares @ errors, 0)
+    unit = nonzero_or_one(jnp.abs(deviations).max())
+    degrees_of_freedom = nonzero_or_one(1 / (shares @ shares) - 1)
+    return unit * safe_sqrt(shares @ (deviations / unit) ** 2 / degrees_of_freedom)
+
+
+def stretched(lams: Array, stretch: Array) -> Array:
+    """A falling geometric grid with the same start and length, that ends `stretch` times as low."""
+    return lams * stretch ** jnp.linspace(0, 1, len(lams), dtype=lams.dtype)
+
+
+class _Search(NamedTuple):
+    kept: Any
+    choice: Choice
+    stretch: Array
+    next_stretch: Array
+    n_grids: Array
+
+
+def on_a_long_enough_grid(
+    validate: Callable[[Any, Array], tuple[T, Choice]], inputs: Any, natural_stretch: Array
+) -> tuple[T, Choice]:
+    """Cross-validate on the default grid, and again on longer ones if that may be too short.
+
+    A longer grid is tried if the error is still falling at the end, or if it is level there and
+    the end is far above the one that the data's scales suggest. It is kept if it predicts better.
+
+    Args:
+        validate: `validate(inputs, stretch)` cross-validates on the `stretched` default grid. It
+            may not close over a traced value, and its errors must keep one unit.
+        inputs: A pytree of arrays, in which the result is differentiable.
+        natural_stretch: The stretch that the scales of the data suggest.
+    """
+
+    def search(inputs: Any, natural: Array) -> tuple[T, Choice, Array]:
+        def try_next(now: _Search) -> _Search:
+            result, choice = validate(inputs, now.next_stretch)
+            gain = jnp.where(now.choice.at_end, _SMALL_GAIN, _LARGE_GAIN).astype(natural.dtype)
+            better = now.choice.least - choice.least > gain * jnp.abs(now.choice.least)
+            better |= now.n_grids == 0
+            kept = jax.tree.map(
+                lambda new, old: jnp.where(better, new, old),
+                (result, choice, now.next_stretch),
+                (now.kept, now.choice, now.stretch),
+            )
+            suspect = choice.level_at_end & (natural * _SUSPECT < now.next_stretch)
+            further = jnp.minimum(natural, now.next_stretch / _EXTENSION)
+            again = better & (choice.falling | suspect)
+            return _Search(*kept, jnp.where(again, further, 0), now.n_grids + 1)
+
+        one = jnp.ones_like(natural)
+        shapes = jax.eval_shape(validate, inputs, one)
+        blank, no_choice = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
+        end = lax.while_loop(
+            lambda now: (now.next_stretch > 0) & (now.n_grids < _MOST_GRIDS),
+            try_next,
+            _Search(blank, no_choice, one, one, jnp.int32(0)),
+        )
+        return end.kept, end.choice, end.stretch
+
+    differentiable_search = jax.custom_jvp(search)
+
+    @differentiable_search.defjvp
+    @precise
+    def with_the_grid_held_fixed(primals: Any, tangents: Any) -> Any:
+        *_, stretch = search(*lax.stop_gradient(primals))
+        return jax.jvp(lambda moved, _: (*validate(moved, stretch), stretch), primals, tangents)
+
+    result, choice, _ = differentiable_search(inputs, lax.stop_gradient(natural_stretch))
+    return result, choice
+
+
+def warn_if_grid_ends_early(function: str, choice: Choice) -> None:
+    """In a plain call, say so if a smaller penalty than any on the grid might predict better."""
+    if is_concrete(choice) and np.asarray(choice.falling):
+        warn(
+            f"{function}: the best penalty is the last point of the grid, where the test error is "
+            "still falling; pass lams that end lower",
+            ConvergenceWarning,
+        )
