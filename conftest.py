@@ -27,6 +27,7 @@ def float32():
 def accelerator_route(monkeypatch):
     """Run on the CPU the algorithms that a GPU or TPU would get."""
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, cpu, default: default(*args))
-    jax.clear_caches()
-    yield
-    jax.clear_caches()
+    # JAX keys its caches on this setting, so these programs are kept apart from the CPU's. As
+    # warnings are errors, it is no weaker than "raise".
+    with jax.numpy_rank_promotion("warn"):
+        yield

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +28,7 @@ def check_against_one_device(devices):
         # The lanes whose first row has a small response get an invalid penalty.
         return jaxreg.ridge(*data, data[1][0])
 
-    with pytest.warns(jaxreg.ConvergenceWarning, match="of 7 fits"):
+    with pytest.warns((jaxreg.ConvergenceWarning, jaxreg.FailedFitWarning), match="of 7 fits"):
         fits = jaxreg.bootstrap(key, fit, (X, BASE_Y), 7, devices=devices)
     rows = np.asarray(jaxreg.bootstrap(key, lambda rows: rows, np.arange(50), 7))
     for coef, chosen in zip(np.asarray(fits.coef), rows, strict=True):
@@ -66,6 +67,33 @@ def check_factorisations_on_every_device(devices):
         assert_allclose(norms, 60)
 
 
+def check_inside_a_users_mesh(devices):
+    expected = jaxreg.replicate(jax.random.key(0), jax.random.normal, 7)
+
+    def draws(key, **options):
+        return jaxreg.replicate(key, jax.random.normal, 7, devices=devices, **options)
+
+    with jax.set_mesh(jax.make_mesh((2, 2), ("x", "y"))):
+        key = jax.random.key(0)
+        results = [draws(key), draws(key, progress=True), jax.jit(draws)(key)]
+        results.append(jaxreg.replicate(key, jax.random.normal, 7))
+        assert_allclose([np.asarray(x + jnp.zeros(7)) for x in results], [expected] * 4)
+
+
+def check_many_threads():
+    """This hangs jaxlib 0.10 if it is given whole batches of matrices."""
+    rng = np.random.default_rng(0)
+    data = rng.standard_normal((200, 40)), rng.standard_normal(200)
+
+    def slopes(seed):
+        key = jax.random.key(seed)
+        return np.asarray(jaxreg.bootstrap(key, lambda d: jaxreg.ols(*d).coef, data, 200))
+
+    expected = slopes(0)
+    with ThreadPoolExecutor(4) as pool:
+        assert_allclose(list(pool.map(slopes, [0] * 12)), [expected] * 12)
+
+
 def launch_two_processes():
     environment = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
     command = [sys.executable, "-m", "tests.sharded_run"]
@@ -83,9 +111,12 @@ def main(role):
     jax.config.update("jax_enable_x64", True)
     if role == "launch":
         launch_two_processes()
+    elif role == "threads":
+        check_many_threads()
     elif role == "host":
         jax.config.update("jax_num_cpu_devices", 4)
         check_factorisations_on_every_device(jax.devices())
+        check_inside_a_users_mesh(jax.devices())
         check_against_one_device(jax.devices())
         check_transformed_and_nested(jax.devices())
     else:

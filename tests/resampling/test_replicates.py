@@ -1,4 +1,6 @@
+import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -89,6 +91,51 @@ def test_a_repeated_call_is_not_compiled_again_and_is_never_stale(compilations):
     assert compilations() == before + 2
 
 
+def test_a_new_number_compiles_nothing_and_a_new_setting_is_heeded(compilations):
+    def scaled_sums(scale, shift):
+        def validated(rows):
+            return cross_validate(None, lambda _, test: scale * test.sum() + shift, rows, 2).sum()
+
+        return np.asarray(bootstrap(KEY, validated, ROWS, 5))
+
+    sums, before = scaled_sums(1.0, 0), compilations()
+    assert_allclose(scaled_sums(2.5, 3), 2.5 * sums + 6)
+    assert compilations() == before
+    replicate(KEY, draw, 5)
+    with jax.threefry_partitionable(False):
+        assert_array_equal(replicate(KEY, draw, 5)[3], draw(jax.random.fold_in(KEY, 3)))
+
+
+def test_a_progress_bar_changes_no_draw(capsys):
+    def with_key(key):
+        return key, draw(key)
+
+    keys, draws = replicate(KEY, with_key, 203, progress=True)
+    assert "203/203" in capsys.readouterr().err
+    assert_array_equal(draws, replicate(KEY, draw, 203))
+    assert keys[202] == jax.random.fold_in(KEY, 202)
+    slope = jax.grad(lambda a: replicate(KEY, lambda k: a * draw(k), 203, progress=True).sum())
+    assert_allclose(slope(1.0), np.sum(draws))
+    assert capsys.readouterr().err == ""
+
+
+def test_fits_are_picked_from_a_batch_as_from_an_array():
+    error = np.arange(6.0).reshape(2, 3)
+    fits = jaxreg.LinearFit(
+        coef=error[..., None] * np.ones(3),
+        intercept=error,
+        info=jax.device_get(make_info(error=error, valid=True)),
+    )
+    for index in (1, (-1, 2), (..., 0), (0, slice(1, None)), error > 2, [1, 1]):
+        assert_array_equal(fits[index].coef, error[index][..., None] * np.ones(3))
+    assert jax.device_put(fits)[1][2].info.error == 5
+    assert [fit.intercept.shape for fit in fits] == [(3,)] * 2
+    with pytest.raises(IndexError):
+        fits[0, 3]
+    with pytest.raises(TypeError, match="one result"):
+        fits[0, 0][0]
+
+
 def test_nested_calls_under_jit_vmap_and_grad():
     def score(scale):
         def validated(rows):
@@ -101,7 +148,7 @@ def test_nested_calls_under_jit_vmap_and_grad():
     assert_allclose([values, slopes], [total * scales**2, 2 * total * scales])
 
 
-def test_failed_lanes_are_counted_in_one_warning_and_spoil_no_other():
+def test_failed_lanes_are_counted_in_warnings_and_spoil_no_other():
     def fit(key):
         x = draw(key)[0]
         return {"x": x, "fits": [make_info(error=x, valid=x > 0.3, converged=x < 0.8)]}
@@ -109,9 +156,12 @@ def test_failed_lanes_are_counted_in_one_warning_and_spoil_no_other():
     x = np.asarray(replicate(KEY, draw, 40))[:, 0]
     bad, slow = (x <= 0.3).sum(), (x >= 0.8).sum()
     message = rf"{bad + slow} of 40 fits are not OK \({bad} INVALID_INPUT, {slow} NOT_CONVERGED\)"
-    with pytest.warns(jaxreg.ConvergenceWarning, match=message) as caught:
+    with (
+        pytest.warns(jaxreg.FailedFitWarning, match=f"{bad} of 40 fits failed"),
+        pytest.warns(jaxreg.ConvergenceWarning, match=message) as caught,
+    ):
         result = replicate(KEY, fit, 40, batch_size=7)
-    assert [warning.filename for warning in caught] == [__file__]
+    assert [warning.filename for warning in caught] == [__file__] * 2
     assert_array_equal(result["fits"][0].error, np.where(x > 0.3, x, np.nan))
 
 
@@ -140,9 +190,35 @@ def test_bad_arguments_are_named():
             call()
 
 
+@pytest.mark.slow
 def test_four_host_devices():
     command = [sys.executable, "-m", "tests.sharded_run", "host"]
     subprocess.run(command, cwd=ROOT, check=True, timeout=600)
+
+
+@pytest.mark.slow
+def test_bootstraps_in_several_threads_do_not_hang():
+    subprocess.run(
+        [sys.executable, "-m", "tests.sharded_run", "threads"], cwd=ROOT, check=True, timeout=300
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_ends_a_run_with_a_progress_bar():
+    script = (
+        "import jax, jaxreg\n"
+        "slow = lambda key: jax.lax.fori_loop(0, 10**5, lambda _, x: jax.numpy.sin(x), "
+        "jax.random.normal(key))\n"
+        "jaxreg.replicate(jax.random.key(0), slow, 10**7, progress=True)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE, text=True) as run:
+        try:
+            next(line for line in run.stderr if re.search(r" [1-9]\d*/10000000", line))
+            run.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in run.communicate(timeout=60)[1]
+        finally:
+            run.kill()
 
 
 @pytest.mark.slow
