@@ -77,7 +77,17 @@ def check_inside_a_users_mesh(devices):
         key = jax.random.key(0)
         results = [draws(key), draws(key, progress=True), jax.jit(draws)(key)]
         results.append(jaxreg.replicate(key, jax.random.normal, 7))
-        assert_allclose([np.asarray(x + jnp.zeros(7)) for x in results], [expected] * 4)
+        one = jnp.ones(())
+        results.append(
+            jaxreg.replicate(key, lambda k: one * jax.random.normal(k), 7, devices=devices)
+        )
+        assert_allclose([np.asarray(x + jnp.zeros(7)) for x in results], [expected] * 5)
+        where = jaxreg.replicate(
+            key, lambda _: jax.lax.axis_index("replicates"), 7, devices=devices
+        )
+        assert set(where.tolist()) == set(range(len(devices)))
+        slopes = jaxreg.bootstrap(key, lambda d: jaxreg.lasso(*d, 0.1).coef, (BASE_X, BASE_Y), 3)
+        assert_allclose(slopes, [np.asarray(jaxreg.ridge(BASE_X, BASE_Y, 1.0).coef)] * 3, atol=0.5)
 
 
 def check_many_threads():

@@ -31,23 +31,19 @@ def map_in_groups(function: Callable[[Any], T], lanes: Any, most: int) -> T:
         return jax.vmap(function)(lanes)
     n_groups = -(-n_lanes // most)
     size = -(-n_lanes // n_groups)
-    together = jax.jit(jax.vmap(function))
+    example = jax.tree.map(lambda x: x[:size], lanes)
+    # Traced once, for its shapes and for the loop. A jit would keep what it closes over for good.
+    traced, shapes = jax.make_jaxpr(jax.vmap(function), return_shape=True)(example)
+    blanks = [jnp.zeros((n_lanes, *x.shape[1:]), x.dtype) for x in jax.tree.leaves(shapes)]
 
-    def group(i: jax.Array) -> tuple[jax.Array, Any]:
+    def run_group(i: jax.Array, results: list[jax.Array]) -> list[jax.Array]:
         start, _ = overlapping_block(i, size, n_lanes)
-        return start, jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, start, size), lanes)
+        group = [lax.dynamic_slice_in_dim(x, start, size) for x in jax.tree.leaves(lanes)]
+        pairs = zip(results, jax.core.eval_jaxpr(traced.jaxpr, traced.consts, *group), strict=True)
+        return [lax.dynamic_update_slice_in_dim(whole, new, start, 0) for whole, new in pairs]
 
-    def run(i: jax.Array, results: T) -> T:
-        start, part = group(i)
-        return jax.tree.map(
-            lambda whole, new: lax.dynamic_update_slice_in_dim(whole, new, start, 0),
-            results,
-            together(part),
-        )
-
-    shapes = jax.eval_shape(lambda: together(group(jnp.int32(0))[1]))
-    blank = jax.tree.map(lambda x: jnp.zeros((n_lanes, *x.shape[1:]), x.dtype), shapes)
-    return lax.fori_loop(0, n_groups, run, blank)
+    results = lax.fori_loop(0, n_groups, run_group, blanks)
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
 
 def map_lanes(

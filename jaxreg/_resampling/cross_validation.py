@@ -151,12 +151,15 @@ def _split(
         )
 
     def of_size(n_test: int) -> Lanes:
-        def train_and_test(fold: Array) -> tuple[Any, Any]:
+        def train_and_test(shared: tuple[Any, Any], fold: Array) -> tuple[Any, Any]:
+            data, folds = shared
             held_out = jnp.asarray(folds) == fold
             train = jnp.flatnonzero(~held_out, size=n - n_test)
             return take_rows(data, train), take_rows(data, jnp.flatnonzero(held_out, size=n_test))
 
-        return Lanes(fn, train_and_test, np.flatnonzero(fold_sizes == n_test).astype(np.int32))
+        return Lanes(
+            fn, train_and_test, (data, folds), np.flatnonzero(fold_sizes == n_test).astype(np.int32)
+        )
 
     sizes = np.unique(fold_sizes).tolist()
     return _Split(folds, sizes, [of_size(size) for size in sizes])

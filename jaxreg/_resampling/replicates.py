@@ -48,7 +48,9 @@ def replicate(
         (5, 2)
     """
     plan = as_plan(batch_size, devices, progress)
-    return report_lanes(over_keys(key, fn, lambda key: (key,), n_replicates, plan), "replicate")
+    return report_lanes(
+        over_keys(key, fn, lambda key, _: (key,), None, n_replicates, plan), "replicate"
+    )
 
 
 def bootstrap(
@@ -86,22 +88,29 @@ def bootstrap(
     plan = as_plan(batch_size, devices, progress)
     data, n = as_rows(data)
     draw = _row_sampler(n, None if strata is None else as_codes("strata", strata, n))
-    fits = over_keys(key, fn, lambda key: (take_rows(data, draw(key)),), n_replicates, plan)
+    fits = over_keys(
+        key, fn, lambda key, data: (take_rows(data, draw(key)),), data, n_replicates, plan
+    )
     return report_lanes(fits, "bootstrap")
 
 
 def over_keys(
     key: Array,
     fn: Callable[..., T],
-    arguments: Callable[[Array], tuple[Any, ...]],
+    arguments: Callable[[Array, Any], tuple[Any, ...]],
+    data: Any,
     n_replicates: int,
     plan: Plan,
 ) -> T:
-    """Stack `fn(*arguments(key_i))`, and report nothing."""
+    """Stack `fn(*arguments(key_i, data))`, and report nothing."""
     require_key(key)
     indices = np.arange(as_static_count("n_replicates", n_replicates), dtype=np.int32)
-    lanes = Lanes(fn, lambda i: arguments(jax.random.fold_in(key, i)), indices)
-    return run([lanes], plan, lambda stacks: stacks[0])
+
+    def for_replicate(shared: tuple[Array, Any], i: Array) -> tuple[Any, ...]:
+        key, data = shared
+        return arguments(jax.random.fold_in(key, i), data)
+
+    return run([Lanes(fn, for_replicate, (key, data), indices)], plan, lambda stacks: stacks[0])
 
 
 def _row_sampler(n: int, strata: Any) -> Callable[[Array], Array]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -30,10 +30,11 @@ _CPU_LANES_IN_A_STEP = 32
 
 
 class Lanes(NamedTuple):
-    """The calls `fn(*arguments(i))` for each i of `indices`, all with arguments of one shape."""
+    """The calls `fn(*arguments(shared, i))` for each i of `indices`, all of one shape."""
 
     fn: Callable[..., Any]
-    arguments: Callable[[Array], tuple[Any, ...]]
+    arguments: Callable[[Any, Array], tuple[Any, ...]]
+    shared: Any
     indices: np.ndarray
 
 
@@ -62,26 +63,38 @@ def as_plan(batch_size: int | None, devices: Sequence[Any] | None, progress: boo
 
 def run(groups: Sequence[Lanes], plan: Plan, combine: Callable[[list[Any]], Any]) -> Any:
     """Stack each group's results on a leading axis, and `combine` the list of those stacks."""
-    with _own_mesh(plan.mesh):
-        stacks = _in_steps(groups, plan) if plan.progress and is_plain(()) else None
-        if stacks is not None:
-            return combine(stacks)
+    if plan.mesh is None or jax.sharding.get_abstract_mesh().empty:
+        return _run(groups, plan, combine)
+    # The user has set a mesh, and `shard_map` would insist on that one. Ours can stand in for it,
+    # unless the function reads arrays that JAX has tied to theirs. Then theirs stays in charge.
+    if is_plain([group.shared for group in groups]):
+        theirs, ours = _everywhere(jax.sharding.get_mesh()), _everywhere(plan.mesh)
+        with jax.set_mesh(plan.mesh), contextlib.suppress(NotImplementedError):
+            moved = [group._replace(shared=jax.device_put(group.shared, ours)) for group in groups]
+            return jax.device_put(_run(moved, plan, combine), theirs)
+    return _run(groups, plan._replace(mesh=None), combine)
 
-        def everything() -> Any:
-            return combine([_stack(group, jnp.asarray(group.indices), plan) for group in groups])
 
-        program, _ = cached_program(everything, sharding=_everywhere(plan.mesh))
-        return program()
+def _run(groups: Sequence[Lanes], plan: Plan, combine: Callable[[list[Any]], Any]) -> Any:
+    stacks = _in_steps(groups, plan) if plan.progress and is_plain(()) else None
+    if stacks is not None:
+        return combine(stacks)
+
+    def everything() -> Any:
+        return combine([_stack(group, jnp.asarray(group.indices), plan) for group in groups])
+
+    program, _ = cached_program(everything, sharding=_everywhere(plan.mesh))
+    return program()
 
 
 def _stack(lanes: Lanes, indices: Array, plan: Plan) -> Any:
     def in_batches(indices: Array) -> Any:
-        example = lanes.arguments(indices[0])
+        example = lanes.arguments(lanes.shared, indices[0])
         fn, largest = trace_once(lanes.fn, *example)
         largest = max(1, largest, *(x.size * x.dtype.itemsize for x in jax.tree.leaves(example)))
         most_bytes, most_lanes = _CPU_LIMITS if plan.platform == "cpu" else _ACCELERATOR_LIMITS
         most = plan.batch_size or max(1, min(most_lanes, most_bytes // largest))
-        return map_in_groups(lambda i: fn(*lanes.arguments(i)), indices, most)
+        return map_in_groups(lambda i: fn(*lanes.arguments(lanes.shared, i)), indices, most)
 
     return in_batches(indices) if plan.mesh is None else _across(plan.mesh, in_batches, indices)
 
@@ -156,14 +169,3 @@ def _as_mesh(devices: Sequence[Any] | None) -> Mesh | None:
 
 def _everywhere(mesh: Mesh | None) -> NamedSharding | None:
     return None if mesh is None else NamedSharding(mesh, PartitionSpec())
-
-
-@contextlib.contextmanager
-def _own_mesh(mesh: Mesh | None) -> Iterator[None]:
-    """Stand in for a mesh that the user has set, which `shard_map` would otherwise insist on."""
-    if mesh is None or jax.sharding.get_abstract_mesh().empty:
-        yield
-        return
-    plain = is_plain(())
-    with jax.set_mesh(mesh) if plain else jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
-        yield

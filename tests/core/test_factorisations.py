@@ -74,9 +74,7 @@ def test_only_versions_that_are_safe_get_batches():
 
 
 def test_no_other_module_factorises():
-    call = re.compile(
-        r"(jnp|lax|jax\.numpy)\.linalg\.(?!norm)\w+\(|jax\.scipy\.linalg import (?!block_diag\n)"
-    )
+    call = re.compile(r"(jnp|lax)\.linalg\.(?!norm)\w+|jax\.scipy\.linalg import (?!block_diag\n)")
     files = Path(jaxreg.__file__).parent.rglob("*.py")
     assert [path.name for path in files if call.search(path.read_text("utf-8"))] == [
         "factorisations.py"
