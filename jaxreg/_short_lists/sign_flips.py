@@ -1,0 +1,198 @@
+"""Test whether a table holds any component, and how many, by flipping the signs of its entries.
+
+Flipping signs at random destroys correlation, but keeps the variance of every row and column.
+
+Source: Hong, Sheng and Dobriban (2020), here with capped rows and with deflation.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxreg._core.arguments import as_static_count, require_key
+from jaxreg._core.compiling import core
+from jaxreg._core.derivatives import blank_if_failed, finite_or_zero, not_differentiable
+from jaxreg._core.factorisations import cholesky, svd
+from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square
+from jaxreg._core.reporting import checked
+from jaxreg._core.results import Batchable, Info, make_info, result
+from jaxreg._core.validity import all_valid
+from jaxreg._data.moments import PaddedRows, centred_rows, padded
+from jaxreg._least_squares.inference import as_level
+from jaxreg._pca.api import as_standardize
+from jaxreg._resampling.replicates import over_keys
+from jaxreg._resampling.running import as_plan
+from jaxreg._short_lists.capping import as_table, cap_about_centre, rows_and_mask
+
+_NO_DERIVATIVE = "the p-values of component_test are counts, and have no derivative"
+_BITS = 32
+
+
+@result
+class ComponentTest(Batchable):
+    """Sequential tests of "there is no j-th component".
+
+    Attributes:
+        p_value: For j = 1, 2, …, shape (max_components,). They never fall, the least possible is
+            1/(n_flips + 1), and beyond the rank they are 1.
+        info: The status. `n_iter` is the number of flips.
+    """
+
+    p_value: Array
+    info: Info
+
+    def n_components(self, level: ArrayLike = 0.05) -> Array:
+        """How many components are detected: 0 says "nothing here", and more is a ceiling on k.
+
+        Args:
+            level: The largest p-value that counts. Below 1/(n_flips + 1) none can.
+        """
+        return (self.p_value <= as_level(level, self.p_value.dtype)).sum(axis=-1, dtype=jnp.int32)
+
+
+class _Observed(NamedTuple):
+    """The capped table Z and its leading singular vectors.
+
+    Attributes:
+        left: As rows: the constant vector, then the left singular vectors; shape (k + 1, n).
+        right: The right singular vectors as rows, shape (k, p).
+        statistic: Each squared singular value over the sum of itself and all the smaller ones.
+        within_rank: Which singular values are more than rounding error.
+    """
+
+    Z: Array
+    left: Array
+    right: Array
+    statistic: Array
+    within_rank: Array
+    valid: Array
+
+
+def component_test(
+    key: Array,
+    X: ArrayLike,
+    max_components: int,
+    *,
+    n_flips: int = 99,
+    standardize: bool = False,
+    batch_size: int | None = None,
+    devices: Sequence[Any] | None = None,
+    progress: bool = False,
+) -> ComponentTest:
+    """Test whether X holds a first component, a second, and so on, beyond independent noise.
+
+    Step j removes j − 1 components, and compares the fraction of the remaining variance that the
+    next one explains with that fraction after random sign flips. Rows are capped first, as by
+    `cap_rows(X, cap=1)`. The rows must be independent. All detectable correlation counts, so on a
+    real table the count is a ceiling on the number of components worth reading.
+
+    Args:
+        key: A random key. Flip i uses `jax.random.fold_in(key, i)`.
+        X: Observations in rows, shape (n, p).
+        max_components: How many to test, at most min(n, p) (static).
+        n_flips: The number of sign flips (static). A level of 0.05 needs at least 19.
+        standardize: Whether to give each variable variance 1 first (static). It costs power when
+            the variables already share a unit.
+        batch_size: As in `replicate` (static).
+        devices: As in `replicate` (static).
+        progress: Whether to show a progress bar, as in `replicate` (static).
+
+    Returns:
+        A `ComponentTest`.
+
+    Example:
+        >>> import jax, jaxreg, numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(50, 8)) + 2 * rng.normal(size=(50, 1))
+        >>> print(jaxreg.component_test(jax.random.key(0), X, 3).n_components())
+        1
+    """
+    require_key(key)
+    rows = as_table("component_test", X)
+    k = as_static_count("max_components", max_components, most=min(rows.shape))
+    n_flips, standardize = as_static_count("n_flips", n_flips), as_standardize(standardize)
+    plan = as_plan(batch_size, devices, progress)
+
+    def compute() -> ComponentTest:
+        observed = _observe(padded(rows), k=k, standardize=standardize)
+        as_large = over_keys(key, _flip, lambda key: (key, observed), n_flips, plan)
+        return _conclude(as_large, observed.within_rank, observed.statistic, observed.valid)
+
+    return checked("component_test", compute, X=rows)
+
+
+@core
+def _observe(table: Array | PaddedRows, *, k: int, standardize: bool) -> _Observed:
+    table = not_differentiable(_NO_DERIVATIVE, table)
+    given, is_real = rows_and_mask(table)
+    X = finite_or_zero(given)
+    if standardize:
+        centred, _, row_weights = centred_rows(table)
+        centred = finite_or_zero(centred)
+        X = centred / nonzero_or_one(root_mean_square(centred, row_weights))[None]
+    _, offsets, weights = cap_about_centre(X, is_real, 1.0)
+    Z = finite_or_zero(weights[:, None] * offsets)
+    Z = Z / nonzero_or_one(jnp.abs(Z).max())
+    left, singular, right = svd(Z)
+    n = is_real.sum(dtype=Z.dtype)
+    noise = 4 * epsilon(Z) * jnp.sqrt(jnp.maximum(n, Z.shape[1])) * singular[0]
+    remaining = lax.cumsum(singular**2, reverse=True)
+    return _Observed(
+        Z=Z,
+        left=jnp.vstack([jnp.where(is_real, lax.rsqrt(n), 0)[None], left[:, :k].T]),
+        right=right[:k],
+        statistic=(singular**2 / nonzero_or_one(remaining))[:k],
+        within_rank=(singular > noise)[:k],
+        valid=all_valid(X=given),
+    )
+
+
+@core
+def _flip(key: Array, observed: _Observed) -> Array:
+    """For one draw of signs and each step, whether the statistic reaches the observed one."""
+    Z, k = observed.Z, len(observed.right)
+    is_flipped = _coin_tosses(key, *Z.shape)
+
+    def test_step(j: Array) -> Array:
+        index = jnp.arange(k + 1, dtype=jnp.int32)[:, None]
+        left = jnp.where(index <= j, observed.left, 0)
+        right = jnp.where(index[:k] < j, observed.right, 0)
+        rest = Z - left.T @ (left @ Z)
+        # The flipped table must lie in the same subspaces as the one that it stands in for.
+        F = jnp.where(is_flipped, -rest, rest)
+        F = F - left.T @ (left @ F)
+        F = F - (F @ right.T) @ right
+        gram = F @ F.T if F.shape[0] < F.shape[1] else F.T @ F
+        # Ties count against a component, and rounding must not break them.
+        bound = observed.statistic[j] * (1 - epsilon(Z) ** (2 / 3)) * jnp.trace(gram)
+        # Every eigenvalue is below the bound just when this factorisation succeeds, and it costs
+        # a small part of what the eigenvalues would.
+        factor = cholesky(bound * jnp.eye(len(gram), dtype=Z.dtype) - gram)
+        return ~(factor[-1, -1] > 0)
+
+    return lax.map(test_step, jnp.arange(k, dtype=jnp.int32))
+
+
+def _coin_tosses(key: Array, n: int, p: int) -> Array:
+    """Fair booleans, one from each random bit. A row's do not depend on n, nor so on padding."""
+
+    def words_of_row(i: Array) -> Array:
+        return jax.random.bits(jax.random.fold_in(key, i), (-(-p // _BITS),), jnp.uint32)
+
+    words = jax.vmap(words_of_row)(jnp.arange(n, dtype=jnp.int32))
+    bits = words[:, :, None] >> jnp.arange(_BITS, dtype=jnp.uint32)[None, None]
+    return (bits & 1).reshape(n, -1)[:, :p] == 1
+
+
+@core
+def _conclude(as_large: Array, within_rank: Array, statistic: Array, valid: Array) -> ComponentTest:
+    n_flips, dtype = len(as_large), statistic.dtype
+    # The barrier keeps a true division: times a rounded 1/100, 5 of 100 could exceed 0.05.
+    total = lax.optimization_barrier(jnp.full_like(statistic, n_flips + 1))
+    p_value = jnp.where(within_rank, (1 + as_large.sum(axis=0, dtype=dtype)) / total, 1)
+    info = make_info(error=jnp.zeros((), dtype), n_iter=n_flips, valid=valid)
+    return ComponentTest(p_value=blank_if_failed(info, lax.cummax(p_value), ()), info=info)
