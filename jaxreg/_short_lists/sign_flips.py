@@ -119,7 +119,7 @@ def component_test(
 
     def compute() -> ComponentTest:
         observed = _observe(padded(rows), k=k, standardize=standardize)
-        as_large = over_keys(key, _flip, lambda key: (key, observed), n_flips, plan)
+        as_large = over_keys(key, _flip, lambda *both: both, observed, n_flips, plan)
         return _conclude(as_large, observed.within_rank, observed.statistic, observed.valid)
 
     return checked("component_test", compute, X=rows)

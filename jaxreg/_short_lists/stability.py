@@ -135,19 +135,23 @@ def stability(
     fit = fn(arrays)
     model = chosen_model(fit)
 
-    def refit(rows: Array) -> tuple[Array, Info]:
-        refitted = fn(take_rows(arrays, rows))
-        half = chosen_model(refitted)
-        if isinstance(half, PCAFit):
-            half = align(half, model)
-        return estimate_of(half) != 0, _info_of(refitted)
-
-    def refit_pair(key: Array) -> tuple[Array, Info]:
-        halves = jax.random.permutation(key, n)[: n - n % 2].reshape(2, -1)
+    def draw_pair(key: Array, shared: tuple[Any, Any]) -> tuple[Any, Any]:
+        arrays, reference = shared
+        rows = jax.random.permutation(key, n)[: n - n % 2].reshape(2, -1)
         # Rows keep their order, which `fn` may rely on, as contiguous folds do.
-        return lax.map(refit, jnp.sort(halves, axis=1))
+        return take_rows(arrays, jnp.sort(rows, axis=1)), reference
 
-    selected, refits = over_keys(key, refit_pair, lambda key: (key,), n_pairs, plan)
+    def refit(half: Any, reference: Array | None) -> tuple[Array, Info]:
+        refitted = fn(half)
+        chosen = chosen_model(refitted)
+        chosen = chosen if reference is None else align(chosen, reference)
+        return estimate_of(chosen) != 0, _info_of(refitted)
+
+    def refit_pair(halves: Any, reference: Array | None) -> tuple[Array, Info]:
+        return lax.map(lambda half: refit(half, reference), halves)
+
+    shared = arrays, model.loadings if isinstance(model, PCAFit) else None
+    selected, refits = over_keys(key, refit_pair, draw_pair, shared, n_pairs, plan)
     counted = _count(selected, refits, _info_of(fit).status, estimate_of(model))
     _report_refits(counted["info"])
     return with_names(Stability(fit=fit, **counted), _names_for(model, data))
