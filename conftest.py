@@ -1,19 +1,54 @@
 """Settings shared by the tests and the docstring examples."""
 
 import os
+from pathlib import Path
 
 import jax
 import pytest
 
 # Compiling is nearly all of the suite's time, and these flags make it several times faster. Setting
-# XLA_FLAGS, even to nothing, tests the optimised code that users run.
+# XLA_FLAGS, even to nothing, tests the optimised code that users run, as CI does.
 _FLAGS = ["--xla_backend_optimization_level=0"]
 if jax.__version_info__ < (0, 11):  # An unknown flag aborts the process.
     _FLAGS.append("--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
+os.environ.setdefault("MPLBACKEND", "agg")
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
+
+_ROOT = Path(__file__).parent
+# Linux allows a process 65530 memory maps, and each compiled program keeps some hundreds.
+_MOST_MEMORY_MAPS = 45000
+# Tests of one family need the same programs, so they run in one worker.
+_FAMILIES = {
+    "least_squares": ("least_squares", "ols", "ridge", "pcr"),
+    "glm": ("glm",),
+    "glasso": ("glasso", "quic"),
+    "lasso": ("lasso", "elastic_net"),
+    "pca": ("pca", "short_lists", "kernels"),
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Put the experiments' tests in a set of their own, and group the others by family."""
+    for item in items:
+        if item.path.is_relative_to(_ROOT / "tests" / "experiments"):
+            item.add_marker(pytest.mark.studies)
+            group = item.path.stem
+        else:
+            where = f"{item.path.relative_to(_ROOT)} {item.name.partition('[')[2]}"
+            families = (name for name, words in _FAMILIES.items() if any(w in where for w in words))
+            group = next(families, item.path.stem)
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+@pytest.fixture(autouse=True)
+def _room_for_more_programs():
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > _MOST_MEMORY_MAPS:
+        jax.clear_caches()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Read a table of numbers exactly as the flags describe it, and write CSV that is safe to open."""
 
 import argparse
+import csv
 import lzma
 import re
 import zipfile
@@ -12,12 +13,16 @@ import numpy as np
 import pandas as pd
 
 _MISSING = ("", "NA", "N/A", "NaN", "nan")
-_SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": r"\s+"}
+_SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
+# Control characters that tables do not hold, so that pandas reads each line as one cell.
+_NO_SEPARATOR, _NO_QUOTE = "\x01", "\x02"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _UNREADABLE = (OSError, EOFError, LookupError, ValueError, lzma.LZMAError, zipfile.BadZipFile)
 # Loose enough for a total of numbers that were each rounded for display.
 _TOTAL_RTOL = 1e-3
-_LAYOUT_ADVICE = "check --sep, and pass --skip-rows if there are lines above the header"
+_LAYOUT_ADVICE = (
+    "check --sep and --row-names, and pass --skip-rows if there are lines above the header"
+)
 
 
 class TableError(ValueError):
@@ -109,26 +114,47 @@ def _read_cells(path: Path, layout: Layout) -> pd.DataFrame:
     if len(layout.sep) != 1 and layout.sep not in _SEPARATOR_NAMES:
         raise TableError(f"--sep must be one character, 'tab' or 'space', not {layout.sep!r}")
     try:
-        cells = pd.read_csv(
-            path,
-            sep=_SEPARATOR_NAMES.get(layout.sep, layout.sep),
-            encoding=layout.encoding,
-            skiprows=layout.skip_rows,
-            header=None,
-            dtype=str,
-            na_filter=False,
-            engine="python",  # The C parser cuts a cell short at a zero byte.
-        )
+        cells = _split_into_cells(_read_lines(path, layout), layout)
     except UnicodeError:
         raise TableError(f"this is not {layout.encoding} text", "pass --encoding") from None
     except pd.errors.EmptyDataError:
         raise TableError("there is nothing to read") from None
-    except pd.errors.ParserError as error:
+    except (pd.errors.ParserError, csv.Error) as error:
         raise TableError(str(error).strip().rstrip("."), _LAYOUT_ADVICE) from None
     except _UNREADABLE as error:
         raise TableError(str(getattr(error, "strerror", None) or error)) from None
-    cells = cells.fillna("").map(str.strip)
+    cells = cells.map(str.strip)
     return cells[(cells != "").any(axis=1)]
+
+
+def _read_lines(path: Path, layout: Layout) -> list[str]:
+    """The file's lines, decompressed and decoded, and without a byte-order mark."""
+    lines = pd.read_csv(
+        path,
+        sep=_NO_SEPARATOR,
+        quotechar=_NO_QUOTE,
+        encoding=layout.encoding,
+        skiprows=layout.skip_rows,
+        header=None,
+        dtype=str,
+        na_filter=False,
+        engine="python",  # The C parser cuts a cell short at a zero byte.
+    )
+    return [line + "\n" for line in lines[0]]
+
+
+def _split_into_cells(lines: list[str], layout: Layout) -> pd.DataFrame:
+    """pandas would split a quoted name that follows a byte-order mark, or that holds a blank."""
+    if layout.sep == "space":
+        lines = [line.expandtabs(1).strip() for line in lines]
+    delimiter = _SEPARATOR_NAMES.get(layout.sep, layout.sep)
+    first, *rest = csv.reader(lines, delimiter=delimiter, skipinitialspace=layout.sep != " ")
+    if max(map(len, rest), default=0) == len(first) + 1 and layout.row_names:
+        first = [""] * (layout.header != "no") + first  # R's write.table leaves out this heading.
+    for number, row in enumerate(rest, start=2):
+        if len(row) > len(first):
+            raise csv.Error(f"Expected {len(first)} fields in line {number}, saw {len(row)}")
+    return pd.DataFrame([row + [""] * (len(first) - len(row)) for row in (first, *rest)])
 
 
 def _named(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:

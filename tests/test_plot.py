@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 import jaxreg
 from jaxreg import plot
+from tests.pictures import has_coloured_marks
 from tests.problems import BASE_X, BASE_Y
 
 NAMES = ["a", "_b", "c", r"$\bad$", "e"]
@@ -130,3 +131,13 @@ def test_what_cannot_be_drawn_is_refused_with_the_reason(ridges, components):
         plot.loadings(dataclasses.replace(components, loadings=np.full((5, 2), np.nan)))
     with pytest.raises(ValueError, match="names must have 5 entries, not 4"):
         plot.loadings(components, names=NAMES[:4])
+
+
+def test_the_check_for_a_picture_fails_on_empty_axes(ridges, tmp_path):
+    figure = Figure()
+    ax = figure.subplots()
+    ax.set(title="Title", xlabel="x")
+    figure.savefig(tmp_path / "empty.png")
+    plot.path(ridges, ax=ax).figure.savefig(tmp_path / "drawn.png")
+    assert not has_coloured_marks(tmp_path / "empty.png")
+    assert has_coloured_marks(tmp_path / "drawn.png")

@@ -1,20 +1,25 @@
 """Released names, signatures, fields and status numbers stay as they are.
 
-After a deliberate addition: `python -m tests.test_public_api > tests/public_api.txt`.
+public_api.txt only gains lines. After a deliberate addition: `python -m tests.test_public_api`.
 """
 
+import ast
 import dataclasses
 import enum
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from sklearn.base import BaseEstimator
 
 import jaxreg
 import jaxreg.plot
 import jaxreg.sklearn
+
+SNAPSHOT = Path(__file__).with_name("public_api.txt")
 
 
 def signature(function):
@@ -51,14 +56,57 @@ def public_api():
     ]
 
 
-def test_the_public_api_matches_its_snapshot():
-    assert public_api() == Path(__file__).with_name("public_api.txt").read_text().splitlines()
+def name_of(line):
+    return re.match(r"[\w.]+", line)[0]
+
+
+def parameters(line):
+    """A signature's positional part as text, and its keywords with their defaults."""
+    given = ast.parse(f"def f{line.removeprefix(name_of(line))}: pass").body[0].args
+    defaults = [default and ast.unparse(default) for default in given.kw_defaults]
+    keywords = {name.arg: default for name, default in zip(given.kwonlyargs, defaults, strict=True)}
+    given.kwonlyargs, given.kw_defaults = [], []
+    return ast.unparse(given), keywords
+
+
+def still_works(old, new):
+    """The same line, or a signature that has only gained optional keywords."""
+    if old == new or "(" not in old or "(" not in new:
+        return old == new
+    (old_positional, old_keywords), (positional, keywords) = parameters(old), parameters(new)
+    optional = all(keywords[name] for name in keywords.keys() - old_keywords.keys())
+    return positional == old_positional and old_keywords.items() <= keywords.items() and optional
+
+
+def test_everything_public_is_pinned_and_everything_pinned_still_works():
+    pinned, now = SNAPSHOT.read_text().splitlines(), {name_of(x): x for x in public_api()}
+    assert [line for line in now.values() if line not in pinned] == []
+    assert [line for line in pinned if not still_works(line, now.get(name_of(line), ""))] == []
+
+
+@pytest.mark.parametrize("new", ["f(b, *, c=1)", "f(a, *, c=2)", "f(a)", "f(a, *, c=1, d)", ""])
+def test_a_break_is_noticed(new):
+    assert still_works("f(a, *, c=1)", "f(a, *, d=None, c=1)")
+    assert not still_works("f(a, *, c=1)", new)
+
+
+def test_every_function_documents_all_its_arguments():
+    modules = (jaxreg, jaxreg.kernels, jaxreg.objectives, jaxreg.plot)
+    functions = [getattr(module, name) for module in modules for name in module.__all__]
+    undocumented = [
+        f"{function.__module__}.{function.__name__}: {name}"
+        for function in filter(inspect.isfunction, functions)
+        for name in inspect.signature(function).parameters
+        if not re.search(rf"^ +{name}: ", inspect.getdoc(function), re.MULTILINE)
+    ]
+    assert undocumented == []
 
 
 def test_importing_loads_no_extras_and_starts_no_backend():
     script = (
         "import sys, jax, jaxreg\n"
-        "assert not {'matplotlib', 'pandas', 'sklearn'} & set(sys.modules)\n"
+        "extras = {'matplotlib', 'pandas', 'sklearn', 'tqdm', 'scipy.sparse'}\n"
+        "assert not extras & set(sys.modules)\n"
         "assert not jax.config.jax_enable_x64\n"
         # This setting is refused once an array has been made.
         "jax.config.update('jax_num_cpu_devices', 3)"
@@ -67,4 +115,5 @@ def test_importing_loads_no_extras_and_starts_no_backend():
 
 
 if __name__ == "__main__":
-    print("\n".join(public_api()))
+    pinned = SNAPSHOT.read_text().splitlines()
+    SNAPSHOT.write_text("\n".join(pinned + [x for x in public_api() if x not in pinned]) + "\n")

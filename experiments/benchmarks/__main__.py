@@ -125,7 +125,8 @@ def _resume(out: Path, record: Mapping[str, Any]) -> tuple[list[Row], set[str]]:
         out.mkdir(parents=True, exist_ok=True)
         return [], set()
     saved = json.loads((out / "record.json").read_text())
-    if changed := [key for key in record if saved["environment"].get(key) != record[key]]:
+    same = {**saved["environment"], "jaxreg": record["jaxreg"]}
+    if changed := [key for key in record if same.get(key) != record[key]]:
         raise SystemExit(f"error: {out} was run with another {changed[0]}; choose another --out")
     return [Row(**row) for row in saved["rows"]], set(saved["finished"])
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.image import imread
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_score
@@ -9,6 +8,7 @@ from sklearn.model_selection import cross_val_score
 from experiments.lecture import __main__ as lecture
 from experiments.lecture import hipparcos, smsa
 from tests import reference
+from tests.pictures import has_coloured_marks
 
 ANSWERS = {p.id: p.values[0]["cases"][0]["answer"] for p in reference.files("ols") if p.id}
 STARS = """   HIP  Vmag     RA    DE   Plx   pmRA   pmDE e_Plx    B-V
@@ -32,7 +32,7 @@ def test_without_the_tables_the_rest_runs_and_a_second_run_repeats_it(tmp_path, 
     assert "Left out the hipparcos example" in printed
     assert "Left out the smsa example" in printed
     for name in ("histograms", "marginals", "shrinkage", "paths"):
-        assert imread(tmp_path / f"{name}.png").std() > 0
+        assert has_coloured_marks(tmp_path / f"{name}.png")
 
     draws = pd.read_csv(tmp_path / "distributions.csv")
     np.testing.assert_allclose(draws.sample_correlation, [np.sqrt(2 / 3), 0], atol=0.05)

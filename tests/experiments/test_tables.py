@@ -23,6 +23,21 @@ def read(tmp_path):
     return write_and_read
 
 
+@pytest.mark.parametrize(
+    ("content", "layout"),
+    [
+        ('\ufeff"Height, cm","a ""b"""\r\n1,2\r\n3,4\r\n', {}),
+        ('"Height, cm"; "a ""b"""\n1; 2\n3; 4\n', {"sep": ";"}),
+        ('"Height, cm" \t"a ""b"""\n 1  2\n3 4 \n', {"sep": "space"}),
+        ('"Height, cm" "a ""b"""\n"u v" 1 2\n"w" 3 4\n', {"sep": "space", "row_names": True}),
+        ('"","Height, cm","a ""b"""\n"1",1,2\n"2",3,4\n', {"row_names": True}),
+    ],
+    ids=["Excel", "padded", "write.table", "write.table with row names", "write.csv"],
+)
+def test_quoted_names_stay_whole(read, content, layout):
+    assert read(content, **layout).to_dict("list") == {"Height, cm": [1, 3], 'a "b"': [2, 4]}
+
+
 def assert_is_the_clean_table(table):
     assert list(table) == ["größe", "b"]
     np.testing.assert_array_equal(table, VALUES)

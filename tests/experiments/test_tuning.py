@@ -2,11 +2,11 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.image import imread
 from sklearn.linear_model import Lasso
 from sklearn.preprocessing import StandardScaler
 
 from experiments import tuning
+from tests.pictures import has_coloured_marks
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def test_tuning_starts_at_lasso_cvs_least_error_and_lowers_it(quick_run):
     np.testing.assert_allclose(errors[:, 0], least)
     assert (errors[:, -1] < errors[:, 0]).all()
     assert not steps.fits_not_ok.any()
-    assert imread(folder / "tuning.png").std() > 0
+    assert has_coloured_marks(folder / "tuning.png")
 
 
 def test_the_test_error_is_scikit_learns_on_rows_that_tuning_never_saw(quick_run):
