@@ -30,6 +30,19 @@ _FAMILIES = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=("cpu", "gpu"), default="cpu", help="where to compute")
+
+
+def pytest_configure(config):
+    """With --device gpu, stop unless there is one: a silent run on the CPU would prove nothing."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The workers share it.
+    if config.option.device == "cpu":
+        jax.config.update("jax_platforms", "cpu")
+    elif jax.default_backend() != "gpu":
+        raise pytest.UsageError("JAX finds no GPU; install its CUDA build")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Put the experiments' tests in a set of their own, and group the others by family."""

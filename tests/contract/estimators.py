@@ -91,7 +91,15 @@ ON_MATRICES += graphs.ENTRIES
 ALL = REGRESSIONS + COMPONENTS + ON_MATRICES
 
 
-def each(estimators, without=()):
-    """Run a test once for each estimator."""
-    chosen = [pytest.param(e, id=e.name) for e in estimators if e.name not in without]
+# One estimator for each solver. The others are the same solver behind another door.
+ONE_OF_EACH_KIND = ("ols", "ridge", "lasso", "glasso", "gas_pca", "glm", "cardinality_pca")
+
+
+def each(estimators, without=(), quick=None):
+    """Run a test once for each estimator. If `quick` names some, the others are in the slow set."""
+    chosen = [
+        pytest.param(e, id=e.name, marks=[] if e.name in (quick or [e.name]) else pytest.mark.slow)
+        for e in estimators
+        if e.name not in without
+    ]
     return pytest.mark.parametrize("estimator", chosen)

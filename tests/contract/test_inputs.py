@@ -2,14 +2,16 @@
 
 import warnings
 
+import jax
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxreg
 from tests.contract.estimators import ALL, COMPONENTS, REGRESSIONS, each
-from tests.problems import BASE_X, BASE_Y
+from tests.problems import BASE_X, BASE_Y, no_compilation
 
 ON_ROWS = REGRESSIONS + COMPONENTS
 FIRST = np.eye(5)[0]
@@ -22,11 +24,57 @@ def test_lists_integers_booleans_and_frames_equal_their_float_copies(estimator):
     nullable = (
         pd.DataFrame(BASE_X).astype("Float64").assign(n=pd.array(counts[:, 4] // 40, "Int64"))
     )
-    y = pd.Series(BASE_Y, index=range(50)[::-1])
-    for X in (BASE_X.tolist(), counts, BASE_X > 0, mixed, nullable.drop(columns=4)):
+    y, others = pd.Series(BASE_Y), (BASE_X.astype(">f8"), BASE_X.astype(np.longdouble))
+    for X in (BASE_X.tolist(), counts, BASE_X > 0, mixed, nullable.drop(columns=4), *others):
         with warnings.catch_warnings(action="ignore", category=jaxreg.EmptyComponentWarning):
             fit, expected = estimator(X, y), estimator(np.array(X, float), BASE_Y)
         assert_array_equal(estimator.value(fit), estimator.value(expected))
+
+
+@each(ON_ROWS)
+def test_a_frames_names_are_kept_and_compared_but_matching_is_by_position(estimator):
+    frame, expected = pd.DataFrame(BASE_X, columns=list("abcde")), estimator(BASE_X, BASE_Y)
+    assert expected.names is None
+    for table in (pl.DataFrame(BASE_X, list("abcde")), frame):
+        result = estimator(table, BASE_Y)
+        assert result.names == tuple("abcde")
+        assert jax.tree.structure(result) == jax.tree.structure(expected)
+    fit = getattr(result, "fit", result)
+    assert list(fit.to_frame().index[-5:]) == list("abcde")
+    apply = getattr(fit, "predict", None) or fit.transform
+    with pytest.warns(jaxreg.LabelWarning, match="column 1 is 'b' in the fit but 'c' in X"):
+        assert_array_equal(apply(frame.set_axis(list("acbde"), axis=1)), apply(frame))
+    if estimator.takes_y:
+        with pytest.warns(jaxreg.LabelWarning, match="row 0 is 0 in X but 49 in y"):
+            by_position = estimator(frame, pd.Series(BASE_Y, index=range(50)[::-1]))
+        assert_array_equal(estimator.value(by_position), estimator.value(expected))
+
+
+@each(ON_ROWS, without=["gas_pca_inverse"])
+def test_a_new_number_of_rows_compiles_nothing(estimator):
+    expected = estimator(BASE_X, BASE_Y)
+    with no_compilation():
+        fit = estimator(BASE_X[:47], BASE_Y[:47])
+    assert jax.tree.map(np.shape, fit) == jax.tree.map(np.shape, expected)
+
+
+@each(ON_ROWS, without=["gas_pca_inverse"])
+def test_bad_values_are_refused_before_anything_is_compiled(estimator):
+    X = np.ones((33, 17))
+    X[4, 2] = np.nan
+    with no_compilation(), pytest.raises(ValueError, match=r"(X|data)\[4, 2\] is nan"):
+        estimator(X, BASE_Y[:33])
+
+
+@each(REGRESSIONS)
+def test_a_row_of_weight_zero_may_hold_anything(estimator):
+    weights = 1.0 * (np.arange(50) % 7 > 0)
+    expected = estimator(BASE_X, BASE_Y, weights=weights)
+    for code in (np.nan, -np.inf, 1e300):
+        X, y = np.where(weights[:, None] > 0, BASE_X, code), np.where(weights > 0, BASE_Y, code)
+        assert_array_equal(
+            estimator.value(estimator(X, y, weights=weights)), estimator.value(expected)
+        )
 
 
 @each(ALL)
@@ -50,6 +98,12 @@ def test_bad_shapes_and_types_raise(estimator):
         (BASE_X[:, 0], ValueError, "must have shape"),
         (BASE_X * 1j, TypeError, "real numbers"),
         (BASE_X.astype(str), TypeError, "not text"),
+        (list(np.ma.masked_greater(BASE_X, 2)), ValueError, "masked"),
+        (
+            pl.DataFrame(BASE_X).with_columns(day=pl.date(2020, 1, 1)),
+            TypeError,
+            "'day' holds dates",
+        ),
         (missing, (TypeError, ValueError), "missing|finite"),
     ):
         with pytest.raises(error, match=cause):

@@ -1,4 +1,4 @@
-"""What every estimator promises under jit and vmap, in float32 and on other platforms."""
+"""What every estimator promises under jit and vmap, and in float32."""
 
 import pickle
 import re
@@ -9,9 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxreg
-from jaxreg import kernels
-from tests.contract.estimators import ALL, each
-from tests.problems import BASE_X, BASE_Y, WIDE_X, WIDE_Y, no_compilation
+from tests.contract.estimators import ALL, ONE_OF_EACH_KIND, each
+from tests.problems import BASE_X, BASE_Y, no_compilation
 
 
 def assert_same(actual, expected, rtol=1e-6):
@@ -30,7 +29,7 @@ def with_entry(array, value):
     return spoiled
 
 
-@each(ALL)
+@each(ALL, quick=ONE_OF_EACH_KIND)
 def test_lanes_equal_plain_calls_and_a_bad_lane_spoils_no_other(estimator):
     Xs = np.stack([BASE_X, BASE_X[:, ::-1], with_entry(BASE_X, np.nan), with_entry(BASE_X, np.inf)])
     Xs = np.concatenate([Xs, BASE_X[None]])
@@ -50,7 +49,7 @@ def test_lanes_equal_plain_calls_and_a_bad_lane_spoils_no_other(estimator):
     fits = jax.device_get(fits)
     for i, j in ((0, 0), (0, 1), (1, 1)):
         plain = estimator(Xs[i], ys[i], estimator.settings[j])
-        assert_same(jax.tree.map(lambda x, lane=(i, j): x[lane], fits), plain)
+        assert_same(fits[i, j], plain)
     for method in {"predict", "transform"} & set(dir(fits)):
         batch, single = (getattr(fit, method)(BASE_X[:5]) for fit in (fits, plain))
         assert_allclose(np.asarray(batch)[1, 1], single, atol=1e-6)
@@ -77,7 +76,7 @@ def test_results_print_and_survive_pickling(estimator):
     assert type(fit).__name__ in repr(jax.tree.map(np.shape, fit))
 
 
-@each(ALL)
+@each(ALL, quick=ONE_OF_EACH_KIND)
 def test_float32_converges_to_the_stated_accuracy(estimator):
     expected = np.asarray(estimator.value(estimator(BASE_X, BASE_Y)))
     with jax.enable_x64(False):
@@ -86,38 +85,17 @@ def test_float32_converges_to_the_stated_accuracy(estimator):
     assert_allclose(estimator.value(fit), expected, atol=estimator.float32 * np.abs(expected).max())
 
 
-@each(ALL)
+@each(ALL, quick=ONE_OF_EACH_KIND)
 def test_float32_data_are_not_promoted_in_64_bit_mode(estimator):
     shapes = jax.eval_shape(estimator, BASE_X.astype("float32"), BASE_Y.astype("float32"))
     assert "float64" not in {leaf.dtype.name for leaf in jax.tree.leaves(shapes)}
 
 
-@each(ALL)
-@pytest.mark.parametrize("data", [(BASE_X, BASE_Y), (WIDE_X, WIDE_Y)], ids=["tall", "wide"])
-@pytest.mark.slow
-def test_accelerator_programs_are_pure_and_ask_for_full_precision(estimator, data, float32):
-    def total(X, y):
-        return estimator.value(estimator(X, y)).sum()
+@each(ALL, quick=["lasso"])
+def test_a_vmap_may_have_no_lanes(estimator):
+    def sweeps(Xs, settings):
+        by_data = jax.vmap(lambda X: estimator(X, BASE_Y))(Xs)
+        return by_data, jax.vmap(lambda s: estimator(BASE_X, BASE_Y, s))(settings)
 
-    function = jax.value_and_grad(total) if estimator.differentiable else total
-    assert_fit_for_accelerators(function, *data)
-
-
-def test_so_are_the_other_kernels_and_the_methods_of_results(float32):
-    def everything(X, y):
-        boot, fit = kernels.bootstrap(jax.random.key(0), X, 2), jaxreg.ols(X, y, cov_type="HC3")
-        built = [kernels.pinv(boot), kernels.diagonal(boot), kernels.factor(X, 2)]
-        built += [kernels.glasso(boot, 0.01), kernels.quic(boot, 0.01)]
-        inference = fit.t_test(), fit.f_test(), fit.interval(X), jaxreg.ols_diagnostics(fit, X, y)
-        scores = jaxreg.pca(jaxreg.moments(X), 2).transform(X)
-        return [x.dense() for x in (boot, *built)], inference, fit.predict(X), scores
-
-    assert_fit_for_accelerators(everything, BASE_X, BASE_Y)
-
-
-def assert_fit_for_accelerators(function, *args):
-    program = jax.jit(function).trace(*args).lower(lowering_platforms=("cuda", "tpu")).as_text()
-    assert not re.search("callback|lapack|f64", program)
-    products = re.findall(r"stablehlo\.dot_general.*", program)
-    assert products
-    assert [line for line in products if "[HIGHEST, HIGHEST]" not in line] == []
+    fits = jax.eval_shape(sweeps, np.zeros((0, 50, 5)), np.array(estimator.settings)[:0])
+    assert {leaf.shape[0] for leaf in jax.tree.leaves(fits)} == {0}

@@ -53,7 +53,7 @@ def with_two_derivatives(function):
 
 
 def batched_lapack_calls(function, *args):
-    text = jax.jit(function).lower(*args).as_text()
+    text = jax.jit(function).trace(*args).lower(lowering_platforms=("cpu",)).as_text()
     calls = re.findall(r"custom_call @lapack.*? : \(tensor<([\dx]+)x[fi]\d+>", text)
     assert calls
     return [shape for shape in calls if shape.count("x") > 1]
@@ -87,4 +87,4 @@ def test_an_accelerators_svd_is_of_a_small_triangle(shape, accelerator_route):
     U, d, Vt = jax.jit(ours.svd)(a)
     assert_allclose(d, np.linalg.svd(a, compute_uv=False))
     assert_allclose(np.asarray(U) * np.asarray(d) @ Vt, a, atol=1e-13)
-    assert re.search(r"lapack_dgesdd.*: \(tensor<3x3x", jax.jit(ours.svd).lower(a).as_text())
+    assert re.search(r"gesv?dd?j?_.*: \(tensor<3x3x", jax.jit(ours.svd).lower(a).as_text())
