@@ -70,8 +70,10 @@ nav:
   - Reference:
       - reference/regression.md
       - reference/lasso.md
+      - reference/glm.md
       - reference/graphs.md
       - reference/components.md
+      - reference/kernels.md
       - reference/resampling.md
       - reference/statuses.md
       - reference/objectives.md

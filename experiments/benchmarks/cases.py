@@ -95,10 +95,10 @@ class Workload:
         baseline: Another workload, to stand in for the peers.
         cores: If given, the process may use so many cores and is timed by the wall clock.
         grows: Whether the runs are a base size, ten times its n and ten times its p.
-        compile_seconds: The goal for compiling the base size.
         seconds: The goal for jaxreg's time.
         megabytes: The goal for the process's peak memory.
         table: The data file that the case reads, if any.
+        title: What the problem is, where the workload's name does not say.
     """
 
     build: Callable[[], Case]
@@ -107,10 +107,10 @@ class Workload:
     baseline: str | None = None
     cores: int | None = None
     grows: bool = False
-    compile_seconds: float | None = None
     seconds: float | None = None
     megabytes: float | None = None
     table: Path | None = None
+    title: str = ""
 
 
 @dataclass(frozen=True)

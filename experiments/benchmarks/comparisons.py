@@ -112,22 +112,21 @@ def ridge_leave_one_out() -> Case:
     )
 
 
-def sparse_components() -> Case:
-    """SPCA with five components at 100 × 200, at elasticnet's default ridge and tolerance.
+def sparse_components(X: np.ndarray, n_components: int, lam: float) -> Case:
+    """SPCA at a given penalty, and at elasticnet's default ridge and tolerance.
 
     That stops short of a stationary point. The stopping rules differ, so jaxreg gets a tolerance
     that ends closer to one.
     """
-    X = datasets.correlated_rows(100, 200)
-    X -= X.mean(0)
-    lam, ridge = 20 / len(X), 1e-6 / len(X)
+    X, ridge = X - X.mean(0), 1e-6 / len(X)
+    settings = {"lam": lam, "ridge": ridge, "k": n_components}
 
     def fit(X: Any, lam: Any, ridge: Any) -> Any:
-        return jaxreg.spca(X, 5, lam, ridge=ridge, tol=2e-4)
+        return jaxreg.spca(X, n_components, lam, ridge=ridge, tol=2e-4)
 
     return Case(
         [Run("spca", fit, (X, lam, ridge), attrgetter("loadings"))],
-        shared={"X": X, "lam": np.asarray(lam), "ridge": np.asarray(ridge), "k": np.asarray(5)},
+        shared={"X": X, **{name: np.asarray(value) for name, value in settings.items()}},
         violation=accuracy.spca_violation,
         peers=[Peer("elasticnet", limit=120)],
         accuracy=np.finfo(float).max,

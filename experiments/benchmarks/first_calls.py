@@ -18,7 +18,7 @@ import numpy as np
 import jaxreg
 
 # The name of each estimator, the shape at which it is compiled, and a call of it.
-_PROGRAMS: dict[str, tuple[tuple[int, int], Callable[[Any, Any], Any]]] = {
+PROGRAMS: dict[str, tuple[tuple[int, int], Callable[[Any, Any], Any]]] = {
     "ols": ((1000, 100), jaxreg.ols),
     "lasso_path": ((1000, 100), jaxreg.lasso_path),
     "lasso_cv": ((200, 2000), lambda X, y: jaxreg.lasso_cv(jax.random.key(0), X, y)),
@@ -37,7 +37,7 @@ _ON_ROWS: dict[str, Callable[[Any, Any], Any]] = {
 def compile_costs() -> dict[str, tuple[float, int]]:
     """For each program under jit: CPU seconds to trace and compile it, and its fused kernels."""
     costs = {}
-    for name, ((n, p), function) in _PROGRAMS.items():
+    for name, ((n, p), function) in PROGRAMS.items():
         start = time.process_time()
         compiled = jax.jit(function).lower(np.eye(n, p), np.ones(n)).compile()
         costs[name] = time.process_time() - start, (compiled.as_text() or "").count(" fusion(")
@@ -80,7 +80,7 @@ def main() -> None:
     theirs = _costs_in(flags.beside) if flags.beside else {}
     for name, (seconds, kernels) in ours.items():
         beside = "; beside it {:.1f} s, {} kernels".format(*theirs[name]) if theirs else ""
-        print(f"{name} at {_PROGRAMS[name][0]}: {seconds:.1f} s, {kernels} kernels{beside}")
+        print(f"{name} at {PROGRAMS[name][0]}: {seconds:.1f} s, {kernels} kernels{beside}")
     if theirs:
         ratio = math.prod(ours[name][0] / theirs[name][0] for name in ours) ** (1 / len(ours))
         print(f"Geometric mean of the ratios of times: {ratio:.2f}")

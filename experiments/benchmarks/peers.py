@@ -1,6 +1,6 @@
 """Time a peer at its defaults, and at the loosest power-of-ten tolerance that is accurate enough.
 
-A peer runs in its own process, so that a hopeless call can be abandoned. It reads the problems from
+A peer runs in its own process, so that a slow call can be abandoned. It reads the problems from
 a folder: shapes.txt lists the arrays, each a file of doubles in row-major order with one slice for
 each problem. It prints its version, or "absent". Then for each line of input, a tolerance or
 "default", it solves all the problems, writes the file "answer", and prints the CPU seconds taken.

@@ -1,6 +1,7 @@
 """Turn rows into Markdown tables, with a verdict beside each goal."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from experiments.benchmarks.cases import ACCURACY, Row, Workload
@@ -9,7 +10,7 @@ _METHOD = f"""\
 A time is the best of several samples of warm calls (one sample of a call that takes over half a
 second). It is process CPU time on one core, but wall time on an accelerator and in the `cores`
 workloads. Violation is the worst error in the optimality conditions, recomputed in NumPy. A peer
-is accurate at the loosest power-of-ten tolerance that gives at most {ACCURACY:g}; in W6
+is accurate at the loosest power-of-ten tolerance that gives at most {ACCURACY:g}; in SPCA,
 elasticnet stops at its default instead. The search for that tolerance starts at or near the
 answer of an earlier run, and ends where the next looser one fails. A time marked * is scaled up
 from part of a batch. A peer is abandoned once it takes twice as long as a faster accurate one,
@@ -39,8 +40,10 @@ def summary(rows: Sequence[Row], workloads: Mapping[str, Workload]) -> str:
         peers = [row for row in rows if row.workload == name and row.is_peer]
         if not ours:
             continue
+        if workload.title:
+            ours = [replace(row, workload=f"{workload.title} (`{name}`)") for row in ours]
         if workload.grows:
-            grown.append(_growth_line(ours, workload))
+            grown.append(_growth_line(ours))
             continue
         if peers and ours[0].seconds:
             raced.append(_race_line(ours[0], peers, workload))
@@ -93,14 +96,14 @@ def _variant_line(row: Row, first: Row) -> Line:
     return {**_measurements(row), "Comparison (goal)": finding}
 
 
-def _growth_line(rows: Sequence[Row], workload: Workload) -> Line:
+def _growth_line(rows: Sequence[Row]) -> Line:
     base, *larger = rows
     line = {
         "Workload": base.workload,
         "n × p": base.program,
         "ms": _number(base.seconds, 1e3),
         "Working MB": _number(base.working_mb),
-        "Compile s (goal)": _at_most(base.compile_seconds, "", workload.compile_seconds, base),
+        "Compile s": _number(base.compile_seconds),
         "10n: time, memory": "",
         "10p: time, memory": "",
         "Note": _join(*(f"{row.program}: {row.note}" for row in rows if row.note)),

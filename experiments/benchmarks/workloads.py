@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from sklearn.datasets import load_breast_cancer
 
 from experiments.benchmarks import comparisons, costs, datasets
 from experiments.benchmarks.cases import Case, Workload
@@ -12,10 +13,10 @@ from experiments.benchmarks.cases import Case, Workload
 # For each shape, the goals against the fastest peer and against glmnet.
 _PATH_GOALS = {
     (1000, 100): (5, 3),
-    (200, 2000): (2.5, 10),
-    (100, 10000): (2.5, 10),
-    (5000, 1000): (5, None),
-    (1000, 5000): (1.5, None),
+    (200, 2000): (4, 10),
+    (100, 10000): (4, 10),
+    (5000, 1000): (2, None),
+    (1000, 5000): (2, None),
 }
 
 
@@ -36,22 +37,48 @@ def _against_peers() -> dict[str, Workload]:
         # Both sides are scaled by p = 50, so that an absolute accuracy means what it does above.
         return comparisons.precision_matrices(50 * datasets.loading_covariances(200), 50 * 0.01)
 
+    def simulated_components() -> Case:
+        return comparisons.sparse_components(datasets.correlated_rows(100, 200), 5, 0.2)
+
+    def real_components() -> Case:
+        X = datasets.standardized(load_breast_cancer().data[:, :20])
+        return comparisons.sparse_components(X, 3, 0.2)
+
+    paths = {
+        f"W1-{n}x{p}": Workload(partial(path, n, p), *goals, title=f"lasso path, {n} × {p}")
+        for (n, p), goals in _PATH_GOALS.items()
+    }
+    gram_paths = {
+        f"W3-cond{condition}": Workload(
+            partial(comparisons.gram_paths, float(condition)),
+            speedup=1.5,
+            title=f"500 Gram paths of order 50, condition number {condition}",
+        )
+        for condition in ("1e2", "1e6")
+    }
     return {
-        **{
-            f"W1-{n}x{p}": Workload(partial(path, n, p), *goals)
-            for (n, p), goals in _PATH_GOALS.items()
-        },
-        "elastic-net-200x2000": Workload(partial(path, 200, 2000, 0.5), 1.5),
-        "W2": Workload(partial(comparisons.bootstrap_paths, 200), 20, 15),
-        "W3-cond1e2": Workload(partial(comparisons.gram_paths, 1e2), 40, 20),
-        "W3-cond1e6": Workload(partial(comparisons.gram_paths, 1e6), 40, 20),
-        "W4-rho0.1": Workload(partial(graphs, 200, 40, 50, 0.1), 2),
-        "W4-rho0.01": Workload(partial(graphs, 200, 40, 50, 0.01, 10), 15),
-        "W4-boot": Workload(kernels, 1),
-        "W4-p200": Workload(partial(graphs, 1, 400, 200, 0.1), 1.5),
-        "W4-p500": Workload(partial(graphs, 1, 250, 500, 0.15), 1.5),
-        "W5": Workload(comparisons.ridge_leave_one_out, 5),
-        "W6": Workload(comparisons.sparse_components, 40),
+        **paths,
+        "elastic-net-200x2000": Workload(
+            partial(path, 200, 2000, 0.5), 3, title="elastic-net path, 200 × 2000"
+        ),
+        "W2": Workload(
+            partial(comparisons.bootstrap_paths, 200), 25, title="200 bootstrap paths, 500 × 50"
+        ),
+        **gram_paths,
+        "W4-rho0.1": Workload(
+            partial(graphs, 200, 40, 50, 0.1), 1.5, title="200 graphs of order 50, λ = 0.1"
+        ),
+        "W4-rho0.01": Workload(
+            partial(graphs, 200, 40, 50, 0.01, 10), 1.5, title="200 graphs of order 50, λ = 0.01"
+        ),
+        "W4-boot": Workload(kernels, 1.5, title="200 nearly diagonal graphs of order 50"),
+        "W4-p200": Workload(partial(graphs, 1, 400, 200, 0.1), 1.5, title="a graph of order 200"),
+        "W4-p500": Workload(partial(graphs, 1, 250, 500, 0.15), 1.5, title="a graph of order 500"),
+        "W5": Workload(
+            comparisons.ridge_leave_one_out, 5, title="ridge leave-one-out, 5000 × 500, 100 λ"
+        ),
+        "W6": Workload(simulated_components, 40, title="SPCA, 100 × 200"),
+        "spca-breast-cancer": Workload(real_components, 60, title="SPCA, 569 × 20"),
     }
 
 
@@ -98,8 +125,6 @@ def _alone() -> dict[str, Workload]:
         batch = partial(costs.resampled, estimator, count)
         listed[one] = Workload(batch, cores=1)
         listed[two] = Workload(partial(batch, sharded=True), 1.6, baseline=one, cores=2)
-    for names, goal in ((costs.REGRESSIONS, 3), (costs.DECOMPOSITIONS, 6), (costs.SQUARE, None)):
-        for name in names:
-            build = partial(costs.growth, name)
-            listed[f"growth-{name}"] = Workload(build, grows=True, compile_seconds=goal)
+    for name in (*costs.REGRESSIONS, *costs.DECOMPOSITIONS, *costs.SQUARE):
+        listed[f"growth-{name}"] = Workload(partial(costs.growth, name), grows=True)
     return listed

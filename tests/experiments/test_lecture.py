@@ -51,6 +51,7 @@ def test_without_the_tables_the_rest_runs_and_a_second_run_repeats_it(tmp_path, 
     assert capsys.readouterr().out == printed
 
 
+@pytest.mark.shared
 def test_the_hipparcos_fits_are_rs(tmp_path):
     fits = hipparcos.run(hipparcos.read(reference.data_path("hipparcos.csv")), tmp_path)
     assert list(fits.n) == [88, 88, 2678]
@@ -61,6 +62,7 @@ def test_the_hipparcos_fits_are_rs(tmp_path):
         np.testing.assert_allclose([fit.intercept, fit.slope, fit.slope_stderr, fit.r2], expected)
 
 
+@pytest.mark.shared
 def test_the_smsa_inference_is_rs_and_near_the_printed_values(tmp_path):
     table = smsa.run(smsa.read(reference.data_path("smsa.csv")), tmp_path)
     r = ANSWERS["smsa_ols"]
