@@ -28,12 +28,13 @@ from jaxreg._core.reporting import report
 from jaxreg._core.results import Info, is_concrete, make_info
 from jaxreg._core.validity import all_valid
 from jaxreg._data.design import as_sample
+from jaxreg._glm.objective import glm
 from jaxreg._kernels.forms import Kernel, as_kernel, quadratic_form
 
 if TYPE_CHECKING:
     import optax
 
-__all__ = ["elastic_net", "gas_pca", "glasso", "lasso", "proximal_l1", "ridge", "spca"]
+__all__ = ["elastic_net", "gas_pca", "glasso", "glm", "lasso", "proximal_l1", "ridge", "spca"]
 
 _Arrays = dict[str, Any]
 

@@ -1,0 +1,138 @@
+"""What `glm` minimises, as a plain differentiable function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg._core.arguments import as_parameter
+from jaxreg._core.compiling import core
+from jaxreg._core.derivatives import finite_or_zero, nan_where
+from jaxreg._core.reporting import checked
+from jaxreg._core.results import Info, Status, make_info
+from jaxreg._core.validity import all_valid
+from jaxreg._data.sparse import SparseMatrix
+from jaxreg._glm.arguments import as_model
+from jaxreg._glm.messages import describe_fault
+from jaxreg._glm.model import Model
+from jaxreg._glm.penalties import Penalty
+from jaxreg._glm.problem import row_weights, usable_response, usable_rows
+
+
+def glm(
+    coef: ArrayLike,
+    intercept: ArrayLike,
+    X: Any,
+    y: ArrayLike,
+    lam: ArrayLike,
+    *,
+    family: str | Callable[[Array, Array], Array] = "gaussian",
+    l1_ratio: ArrayLike = 1.0,
+    offset: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    lower: ArrayLike | None = None,
+    upper: ArrayLike | None = None,
+    penalty_weights: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Array:
+    """Σ wᵢℓ(ηᵢ, yᵢ)/Σ wᵢ + λ(a Σ v√|g|‖β_g‖ + ½(1−a)‖β‖²), where η = b + Xβ + offset.
+
+    ℓ is ½(y − η)², log(1 + e^η) − yη, e^η − yη or logsumexp(η) − y·η, as the family says.
+
+    Args:
+        coef: The slopes β, shape (p,) or (p, K).
+        intercept: The constant b, shape () or (K,).
+        X: Predictors, shape (n, p), dense or sparse.
+        y: The response, as for `jaxreg.glm`.
+        lam: The penalty λ.
+        family: "gaussian", "binomial", "poisson", "multinomial", or a function `loss(eta, y)`.
+        l1_ratio: a, the share of L1 in the penalty.
+        offset: A known part of η, shaped like the response.
+        groups: An integer label for each column (concrete).
+        lower: Lower bounds ≤ 0 on the slopes. Below them the objective is infinite.
+        upper: Upper bounds ≥ 0, likewise.
+        penalty_weights: v, shape (p,). A non-zero slope of infinite weight costs infinitely much.
+        weights: Row weights w, shape (n,).
+
+    Example:
+        >>> from jaxreg import objectives
+        >>> print(objectives.glm([0.0], 0.0, [[1], [2]], [0, 3], 0.5, family="poisson"))
+        1.0
+    """
+    model, _ = as_model(
+        X,
+        y,
+        family=family,
+        l1_ratio=l1_ratio,
+        offset=offset,
+        groups=groups,
+        lower=lower,
+        upper=upper,
+        penalty_weights=penalty_weights,
+        weights=weights,
+        intercept=False,  # No intercept is fitted, so a class may be absent.
+    )
+    dtype, responses = model.y.dtype, model.y.shape[1:] if model.has_response_axis else ()
+    coef = as_parameter("coef", coef, dtype, (model.X.shape[1], *responses))
+    intercept = as_parameter("intercept", intercept, dtype, *dict.fromkeys([responses, ()]))
+    lam = as_parameter("lam", lam, dtype)
+    value, _ = checked(
+        "objectives.glm",
+        lambda: _evaluate(coef, intercept, model, lam),
+        {Status.INVALID_INPUT: lambda _: str(describe_fault(model))},
+        model.rules,
+        **model.arrays,
+        lam=lam,
+    )
+    return value
+
+
+@core
+def _evaluate(coef: Array, intercept: Array, model: Model, lam: Array) -> tuple[Array, Info]:
+    coef = coef.reshape(len(coef), -1, 1)
+    value = _mean_loss(coef, intercept.reshape(1, -1, 1), model) + _penalty(coef, model, lam)
+    valid = model.is_valid() & all_valid(lam=lam)
+    info = make_info(error=jnp.zeros_like(value), valid=valid)
+    return nan_where(~valid, value, (coef, intercept, model, lam)), info
+
+
+def _mean_loss(coef: Array, intercept: Array, model: Model) -> Array:
+    weights, X = row_weights(model), model.X
+    if isinstance(X, SparseMatrix):
+        eta = X.without_rows(weights == 0).times(coef) + intercept
+    else:
+        eta = jnp.tensordot(usable_rows(model, X, weights), coef, 1) + intercept
+    if model.offset is not None:
+        eta += usable_rows(model, model.offset, weights)[..., None]
+    y, family = usable_response(model, weights)[..., None], model.loss.family
+    if family == "binomial":
+        losses = jax.nn.softplus(eta) - y * eta
+    elif family == "poisson":
+        losses = jnp.exp(eta) - y * eta
+    elif family == "multinomial":
+        losses = -y * jax.nn.log_softmax(eta, axis=1)
+    else:
+        losses = model.loss.excess(eta, y)
+    return weights @ losses.sum(axis=(1, 2)) / weights.sum()
+
+
+def _penalty(coef: Array, model: Model, lam: Array) -> Array:
+    ones = jnp.ones_like(coef[:, :1])
+    factors, is_barred = ones, jnp.asarray(False)
+    if model.penalty_weights is not None:
+        given = model.penalty_weights[:, None, None]
+        factors, is_barred = finite_or_zero(given), (jnp.isinf(given) & (coef != 0)).any()
+    if model.group_sizes is not None:
+        factors *= jnp.sqrt(model.group_sizes.astype(coef.dtype))[:, None, None]
+    if model.lower is not None:
+        is_barred |= (coef < model.lower.reshape(-1, 1, 1)).any()
+    if model.upper is not None:
+        is_barred |= (coef > model.upper.reshape(-1, 1, 1)).any()
+    ratio = 1.0 if model.l1_ratio is None else model.l1_ratio
+    penalty = Penalty(
+        l1=lam * ratio * factors, l2=lam * (1 - ratio) * ones, groups=model.groups, bounds=None
+    )
+    return penalty.value(coef).reshape(()) + jnp.where(is_barred, jnp.inf, 0)
