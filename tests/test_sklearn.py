@@ -100,6 +100,14 @@ def test_gas_pca_finds_the_two_pairs_and_names_its_scores_in_a_pipeline():
     assert scores.gaspca0.var(ddof=0) == pytest.approx(fit.explained_variance_[0])
 
 
+def test_cardinality_pca_standardises_raw_rows_as_a_pipeline_would():
+    ours = adapters.CardinalityPCA(2, n_nonzero=2, standardize=True).fit(SPIKED)
+    assert {"".join(ours.feature_names_in_[row != 0]) for row in ours.components_} == {"ab", "cd"}
+    expected = StandardScaler().fit_transform(SPIKED) @ ours.components_.T
+    np.testing.assert_allclose(ours.transform(SPIKED), expected, atol=1e-12)
+    assert expected[:, 0].var() == pytest.approx(ours.explained_variance_[0])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["diagonal", "inverse", "pinv", "glasso", "quic"])
 def test_a_named_kernel_is_built_on_a_seeded_bootstrap(kernel):

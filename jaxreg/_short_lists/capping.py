@@ -75,7 +75,10 @@ def cap_about_centre(X: Array, is_real: Array, cap: Array | float) -> Capped:
     median = _median(X, is_real)
     # Working about the median makes a large offset harmless.
     shifted = X - median[None]
-    unit = nonzero_or_one(lax.stop_gradient(jnp.abs(shifted).max(axis=1)))
+    sizes = lax.stop_gradient(jnp.abs(shifted).max(axis=1))
+    unit = nonzero_or_one(sizes)
+    # If most rows coincide, the median distance tends to zero, and every row would be lost.
+    can_cap = 2 * (is_real & (sizes == 0)).sum() <= is_real.sum()
 
     def reweigh(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
         centre, _ = state
@@ -84,7 +87,7 @@ def cap_about_centre(X: Array, is_real: Array, cap: Array | float) -> Capped:
         relative = (shifted - centre[None]) / row_unit[:, None]
         distance = row_unit * safe_sqrt((relative * relative).sum(axis=1))
         typical = _median(distance[:, None], is_real)[0]
-        is_far = (distance > cap * typical) & (typical > 0)
+        is_far = (distance > cap * typical) & can_cap
         limit = jnp.where(is_far, cap, 1) * typical
         weights = jnp.where(is_far, limit / nonzero_or_one(distance), 1) * is_real.astype(X.dtype)
         return weights @ shifted / weights.sum(), weights

@@ -67,7 +67,7 @@ class Stability(Named):
             names: One for each variable; by default those that the fit remembers.
         """
         model = chosen_model(self.fit)
-        rows = variable_names(self, names, _count_variables(model))
+        rows = variable_names(self, names, count_variables(model))
         frequency = self.frequency
         if hasattr(model, "precision"):
             columns = dict(enumerate(np.moveaxis(frequency, -1, 0)))
@@ -180,13 +180,14 @@ def _info_of(fit: Any) -> Info:
     return fit.info if hasattr(fit, "info") else fit.fit.info
 
 
-def _count_variables(model: Any) -> int:
+def count_variables(model: Any) -> int:
+    """The number of variables, p, of a fit or a path."""
     return estimate_of(model).shape[model.info.status.ndim]
 
 
 def _names_for(model: Any, data: Any) -> Names | None:
     offered = [getattr(model, "names", None), *map(column_names, jax.tree.leaves(data))]
-    return next((names for names in offered if len(names or ()) == _count_variables(model)), None)
+    return next((names for names in offered if len(names or ()) == count_variables(model)), None)
 
 
 @core

@@ -67,7 +67,7 @@ def test_align_takes_the_closest_pair_first_and_leaves_the_rest_to_an_empty_comp
         jaxreg.align(loadings, aligned)
 
 
-def test_each_pair_is_two_disjoint_halves_and_failed_refits_are_left_out():
+def test_each_pair_is_two_disjoint_halves_and_failed_refits_are_left_out(capsys):
     def fn(rows):
         # A refit selects the rows that it was given, and fails if the first two are among them.
         assert len(rows) in (9, 4)
@@ -85,6 +85,7 @@ def test_each_pair_is_two_disjoint_halves_and_failed_refits_are_left_out():
         assert_array_equal(found.frequency, chosen[~failed].mean(axis=0))
         assert_array_equal(found.info.status, np.where(failed, Status.NO_SOLUTION, 0))
         assert int(found.n_failed) == failed.sum()
+    assert "10/10" in capsys.readouterr().err
     with pytest.raises(TypeError, match="not a batch"):
         found[0]
 
