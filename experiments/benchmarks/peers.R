@@ -33,8 +33,18 @@ routines <- list(
   },
   glassoFast = function(problem, tol) {
     if (is.null(tol)) tol <- formals(glassoFast::glassoFast)$thr
-    fit <- glassoFast::glassoFast(problem$cov, problem$lam, thr = tol)
-    function() fit$wi
+    # A path has lams, and each fit on it starts from the one before.
+    lams <- if (is.null(problem[["lams"]])) problem$lam else problem$lams
+    fit <- glassoFast::glassoFast(problem$cov, lams[1], thr = tol)
+    precisions <- list(fit$wi)
+    for (lam in lams[-1]) {
+      fit <- glassoFast::glassoFast(
+        problem$cov, lam,
+        thr = tol, start = "warm", w.init = fit$w, wi.init = fit$wi
+      )
+      precisions[[length(precisions) + 1]] <- fit$wi
+    }
+    function() precisions
   },
   elasticnet = function(problem, tol) {
     n <- nrow(problem$X)

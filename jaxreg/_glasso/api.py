@@ -1,9 +1,6 @@
-"""Sparse precision matrices by the graphical lasso."""
+"""Sparse precision matrices by the graphical lasso, at one penalty."""
 
-import functools
-
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxreg._core.arguments import (
@@ -13,48 +10,19 @@ from jaxreg._core.arguments import (
     require_option,
     require_square,
 )
-from jaxreg._core.batching import in_turn_on_cpu
-from jaxreg._core.compiling import core
-from jaxreg._core.derivatives import finite_or_zero, nan_where
-from jaxreg._core.linalg import mirror
-from jaxreg._core.reporting import report
-from jaxreg._core.results import Info, Status, has_failed, make_info, result
-from jaxreg._core.validity import all_valid
-from jaxreg._glasso.derivative import differentiable
-from jaxreg._glasso.dual import solve_dual
-from jaxreg._glasso.existence import has_singular_clique
-from jaxreg._glasso.problem import Solution
-from jaxreg._glasso.quic import solve_quic
+from jaxreg._core.reporting import checked
+from jaxreg._data.labels import reads_labels
+from jaxreg._data.moments import Moments
+from jaxreg._glasso.advice import graph_advice, penalty_rules
+from jaxreg._glasso.fit import Settings, fit_graph, fit_precision
+from jaxreg._glasso.result import PrecisionFit
 
-_SOLVERS = {"glasso": solve_dual, "quic": solve_quic}
-_ADVICE = {
-    Status.NO_SOLUTION: (
-        "the objective is unbounded, as no positive definite matrix lies within lam of cov. "
-        "Raise lam, drop variables with no variance, or use penalize_diagonal=True"
-    )
-}
+__all__ = ["PrecisionFit", "fit_precision", "glasso", "precision_settings", "quic"]
 
 
-@result
-class PrecisionFit:
-    """A sparse precision matrix.
-
-    Attributes:
-        precision: Θ, shape (p, p): exactly symmetric and positive definite, with exact zeros.
-        cov: The inverse of Θ, shape (p, p).
-        n_edges: The number of non-zeros above the diagonal of Θ; 0 if the fit failed.
-        info: Status and diagnostics. `error` is the larger of the worst violation of the
-            optimality conditions, on the scale of correlations, and the duality gap over p.
-    """
-
-    precision: Array
-    cov: Array
-    n_edges: Array
-    info: Info
-
-
+@reads_labels
 def glasso(
-    cov: ArrayLike,
+    cov: ArrayLike | Moments,
     lam: ArrayLike,
     *,
     penalize_diagonal: bool = True,
@@ -67,12 +35,13 @@ def glasso(
     triangles. The answer is differentiable in `cov` and `lam`, with its zeros held fixed.
 
     Args:
-        cov: S, symmetric, shape (p, p). It may be singular or even indefinite; the status is
-            `NO_SOLUTION` if no positive definite matrix lies within λ of it.
-        lam: The penalty, shape () or (p, p). Only the mean of λᵢⱼ and λⱼᵢ matters.
+        cov: S, symmetric, shape (p, p), or `Moments`. It may be singular or even indefinite; the
+            status is `NO_SOLUTION` if no positive definite matrix lies within λ of it.
+        lam: The penalty, shape () or (p, p). Only the mean of λᵢⱼ and λⱼᵢ matters. An infinite
+            penalty forbids an edge; on the diagonal it needs `penalize_diagonal=False`.
         penalize_diagonal: Whether the sum includes i = j, as in R but not scikit-learn. Static.
         tol: The bound on `info.error`; by default 1e-8, or 5e-4 in float32.
-        max_iter: The most iterations; by default 1000.
+        max_iter: The most iterations; by default 1000. A long Newton step counts as several.
 
     Returns:
         The precision matrix, its inverse and its number of edges.
@@ -89,8 +58,9 @@ def glasso(
     return _fit_and_report("glasso", cov, lam, penalize_diagonal, tol, max_iter)
 
 
+@reads_labels
 def quic(
-    cov: ArrayLike,
+    cov: ArrayLike | Moments,
     lam: ArrayLike,
     *,
     penalize_diagonal: bool = True,
@@ -103,11 +73,13 @@ def quic(
     `tol`. It is usually the slower of the two.
 
     Args:
-        cov: S, symmetric, shape (p, p).
-        lam: The penalty, shape () or (p, p).
-        penalize_diagonal: Whether the sum includes i = j. Static.
+        cov: S, symmetric, shape (p, p), or `Moments`. It may be singular or even indefinite; the
+            status is `NO_SOLUTION` if no positive definite matrix lies within λ of it.
+        lam: The penalty, shape () or (p, p). Only the mean of λᵢⱼ and λⱼᵢ matters. An infinite
+            penalty forbids an edge; on the diagonal it needs `penalize_diagonal=False`.
+        penalize_diagonal: Whether the sum includes i = j, as in R but not scikit-learn. Static.
         tol: The bound on `info.error`; by default 1e-8, or 5e-4 in float32.
-        max_iter: The most iterations; by default 1000.
+        max_iter: The most iterations; by default 1000. A long Newton step counts as several.
 
     Returns:
         The precision matrix, its inverse and its number of edges.
@@ -128,100 +100,48 @@ def precision_settings(
     lam: ArrayLike, tol: ArrayLike | None, max_iter: ArrayLike | None, dtype: DTypeLike, p: int
 ) -> tuple[Array, Array, Array]:
     """Coerce the penalty and the stopping rule for a problem of order p, with their defaults."""
-    stopping = as_stopping(tol, max_iter, dtype, default_tol=(5e-4, 1e-8), default_max_iter=1000)
-    return as_parameter("lam", lam, dtype, (), (p, p)), *stopping
+    return as_parameter("lam", lam, dtype, (), (p, p)), *_stopping(tol, max_iter, dtype)
 
 
-@core
-def fit_precision(
-    cov: Array, lam: Array, tol: Array, max_iter: Array, *, penalize_diagonal: bool, method: str
-) -> PrecisionFit:
-    """Fit by `method`, "glasso" or "quic". Failure shows in the status alone."""
-    return _fit(cov, lam, penalize_diagonal, tol, max_iter, method=method)
+def as_covariance(cov: ArrayLike | Moments) -> Array:
+    """Coerce the `cov` argument to a square matrix."""
+    (matrix,) = as_floats(cov=cov.cov if isinstance(cov, Moments) else cov)
+    require_square("cov", matrix)
+    return matrix
 
 
-@core
-def _fit(
-    cov: Array,
-    lam: Array,
-    penalize_diagonal: ArrayLike,
-    tol: Array,
-    max_iter: Array,
-    *,
-    method: str,
-) -> PrecisionFit:
-    """With `penalize_diagonal` traced, both settings share one compilation."""
-    valid = all_valid(cov=cov, lam=lam, tol=tol, max_iter=max_iter)
-    corr, penalty, scale, plausible = _standard_form(cov, lam, penalize_diagonal)
-    identity = jnp.eye(len(cov), dtype=cov.dtype)
-    corr = jnp.where(valid & plausible, corr, identity)
-    penalty = jnp.where(valid & plausible, penalty, 0)
-
-    # Lanes in lock step would wait for the slowest in each of three nested loops. That pays only
-    # where one problem cannot fill the device.
-    solve = in_turn_on_cpu(functools.partial(_solve, method=method))
-    problem = (jnp.where(identity == 1, 1, corr), penalty, tol, max_iter)
-    solution = solve(*lax.stop_gradient(problem))
-    precision, inverse = differentiable(corr, penalty, solution)
-    info = make_info(
-        error=solution.error,
-        n_iter=solution.n_iter,
-        valid=valid,
-        solvable=plausible & ~solution.unbounded,
-        converged=solution.error <= tol,
-    )
-    failed = has_failed(info.status)
-    n_edges = jnp.where(failed, 0, jnp.triu(precision != 0, 1).sum(dtype=jnp.int32))
-    precision, inverse = nan_where(failed, (precision / scale, mirror(inverse) * scale), (cov, lam))
-    return PrecisionFit(precision=precision, cov=inverse, n_edges=n_edges, info=info)
+def as_settings(
+    penalize_diagonal: bool, tol: ArrayLike | None, max_iter: ArrayLike | None, dtype: DTypeLike
+) -> Settings:
+    """Coerce the options that every graphical lasso takes, with their defaults."""
+    require_option("penalize_diagonal", penalize_diagonal, (True, False))
+    return Settings(bool(penalize_diagonal), *_stopping(tol, max_iter, dtype))
 
 
-@core
-def _solve(corr: Array, penalty: Array, tol: Array, max_iter: Array, *, method: str) -> Solution:
-    hopeless = has_singular_clique(corr, penalty)
-    solution = _SOLVERS[method](corr, penalty, tol, jnp.where(hopeless, 0, max_iter))
-    return solution._replace(unbounded=solution.unbounded | hopeless)
-
-
-def _standard_form(
-    cov: Array, lam: Array, penalize_diagonal: ArrayLike
-) -> tuple[Array, Array, Array, Array]:
-    """Rescale so that the fitted covariance has a unit diagonal, which frees the solvers of units.
-
-    The diagonal of Θ is positive, so its penalty is linear and joins the diagonal of S.
-
-    Returns:
-        C, Λ, the scale of each entry, and whether each pair of variables has a solution.
-    """
-    diagonal = jnp.eye(len(cov), dtype=bool)
-    cov, lam = _symmetric_part(cov), _symmetric_part(lam)
-    cov = cov + jnp.where(diagonal & penalize_diagonal, lam, 0)
-    variance = lax.stop_gradient(jnp.diagonal(cov))
-    deviation = jnp.sqrt(jnp.where(variance > 0, variance, 1))
-    scale = deviation[:, None] * deviation[None, :]
-    corr = cov / scale
-    # A fitted correlation is below 1 in size, so a wider box changes nothing and could overflow.
-    penalty = jnp.where(diagonal, 0, jnp.minimum(lam / scale, jnp.abs(corr) + 2))
-    plausible = (variance > 0).all() & (diagonal | (jnp.abs(corr) - penalty < 1)).all()
-    return corr, penalty, scale, plausible
-
-
-def _symmetric_part(matrix: Array) -> Array:
-    matrix = finite_or_zero(matrix)
-    return mirror(matrix / 2 + matrix.T / 2) if matrix.ndim else matrix
+def _stopping(
+    tol: ArrayLike | None, max_iter: ArrayLike | None, dtype: DTypeLike
+) -> tuple[Array, Array]:
+    return as_stopping(tol, max_iter, dtype, default_tol=(5e-4, 1e-8), default_max_iter=1000)
 
 
 def _fit_and_report(
     method: str,
-    cov: ArrayLike,
+    cov: ArrayLike | Moments,
     lam: ArrayLike,
     penalize_diagonal: bool,
     tol: ArrayLike | None,
     max_iter: ArrayLike | None,
 ) -> PrecisionFit:
-    (matrix,) = as_floats(cov=cov)
-    p = require_square("cov", matrix)
-    require_option("penalize_diagonal", penalize_diagonal, (True, False))
-    lam, tol, max_iter = precision_settings(lam, tol, max_iter, matrix.dtype, p)
-    fit = _fit(matrix, lam, bool(penalize_diagonal), tol, max_iter, method=method)
-    return report(fit, method, _ADVICE, cov=matrix, lam=lam, tol=tol, max_iter=max_iter)
+    matrix = as_covariance(cov)
+    settings = as_settings(penalize_diagonal, tol, max_iter, matrix.dtype)
+    penalty = as_parameter("lam", lam, matrix.dtype, (), matrix.shape)
+    return checked(
+        method,
+        lambda: fit_graph(matrix, penalty, settings, method=method),
+        graph_advice(settings, matrix.dtype, "lam"),
+        penalty_rules(settings),
+        cov=matrix,
+        lam=penalty,
+        tol=settings.tol,
+        max_iter=settings.max_iter,
+    )

@@ -3,19 +3,46 @@
 Around W = Θ⁻¹, log det(W + V) is modelled by ⟨Θ, V⟩ − ½⟨V, ΘVΘ⟩. The model's slope Θ − ΘVΘ
 estimates the next precision matrix. At its maximum over the box the slope is zero wherever W + V is
 inside, which is where the zeros of the answer come from.
+
+The step is Bertsekas's (1982, "Projected Newton methods for optimization problems with simple
+constraints"), with its linear system solved by conjugate gradients.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxreg._core.linalg import mirror
+from jaxreg._glasso.fusion import packed_while
 from jaxreg._glasso.problem import into_box
 
-SHORTEST_STEP = 1e-9
-# Most systems need a few dozen. Nearly singular unpenalised blocks need thousands.
-_MAX_PRODUCTS = 4000
+# Most systems need a few dozen products. Nearly singular unpenalised blocks need thousands, but
+# those lie beyond what float32 can resolve.
+_MOST_PRODUCTS = {"float32": 400, "float64": 4000}
+# A Newton step counts as one more iteration for each so many products, so that `max_iter` bounds
+# the time, and not only the number of steps.
+PRODUCTS_PER_ITERATION = 32
+
+
+class Conjugate(NamedTuple):
+    """The state of conjugate gradients. `size` is the residual's squared, preconditioned norm."""
+
+    solution: Array
+    residual: Array
+    direction: Array
+    size: Array
+    n_products: Array
+
+
+class BoxStep(NamedTuple):
+    """A step for the offset, the model's slope after it, and the entries held at a face."""
+
+    step: Array
+    slope: Array
+    held: Array
+    n_products: Array
 
 
 def conjugate_gradients(
@@ -24,33 +51,38 @@ def conjugate_gradients(
     free: Array,
     target: Array,
     reduction: Array | float,
-    max_iter: int,
-) -> tuple[Array, Array]:
+    most_products: int,
+) -> Conjugate:
     """Solve apply(x) = target on the `free` entries, with x zero on the others.
 
-    Returns:
-        x, and target − apply(x) on all entries. On the free ones, its preconditioned norm is
-        `reduction` times the target's, unless `max_iter` came first.
+    The residual target − apply(x) is kept on all entries. On the free ones, its preconditioned norm
+    ends at `reduction` times the target's, unless `most_products` or rounding comes first.
     """
 
-    def descend(residual: Array) -> tuple[Array, Array]:
-        descent = jnp.where(free, precondition(jnp.where(free, residual, 0)), 0)
-        return descent, jnp.vdot(descent, residual)
+    def preconditioned(residual: Array) -> tuple[Array, Array]:
+        gradient = jnp.where(free, precondition(jnp.where(free, residual, 0)), 0)
+        return gradient, jnp.vdot(gradient, residual)
 
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        solution, residual, direction, size, count = state
-        image = apply(direction)
-        length = size / jnp.vdot(direction, image)
-        residual = residual - length * image
-        descent, new_size = descend(residual)
-        new_direction = descent + new_size / size * direction
-        return solution + length * direction, residual, new_direction, new_size, count + 1
+    def step(state: Conjugate) -> Conjugate:
+        image = apply(state.direction)
+        curvature = jnp.vdot(state.direction, image)
+        # Only rounding can make the curvature negative. Keep the solution so far, and stop.
+        length = jnp.where(curvature > 0, state.size / curvature, 0)
+        residual = state.residual - length * image
+        gradient, size = preconditioned(residual)
+        return Conjugate(
+            solution=state.solution + length * state.direction,
+            residual=residual,
+            direction=gradient + size / state.size * state.direction,
+            size=jnp.where(curvature > 0, size, 0),
+            n_products=state.n_products + 1,
+        )
 
-    descent, size = descend(target)
-    enough = reduction**2 * size
-    start: tuple[Array, ...] = (jnp.zeros_like(target), target, descent, size, jnp.int32(0))
-    end = lax.while_loop(lambda state: (state[3] > enough) & (state[4] < max_iter), step, start)
-    return end[0], end[1]
+    def unfinished(state: Conjugate) -> Array:
+        return (state.size > reduction**2 * start.size) & (state.n_products < most_products)
+
+    start = Conjugate(jnp.zeros_like(target), target, *preconditioned(target), jnp.int32(0))
+    return packed_while(unfinished, step, start, target.dtype)
 
 
 def box_step(
@@ -60,25 +92,23 @@ def box_step(
     offset: Array,
     penalty: Array,
     reduction: Array | float,
-) -> tuple[Array, Array, Array]:
+) -> BoxStep:
     """A projected Newton step for the model, from the point C + `offset` of the box.
 
     Entries that a step of their own would carry to a face of the box go there. The others take a
     Newton step, which the caller must clip to the box. `curvature(V)` is ΘVΘ.
-
-    Returns:
-        The step, the slope after it, and the entries held at a face.
     """
     diagonal = jnp.diagonal(precision)
-    flatness = 1 / (diagonal[:, None] * diagonal[None, :] + precision * precision)
-    alone = offset + slope * flatness
+    inverse_curvature = 1 / (diagonal[:, None] * diagonal[None, :] + precision * precision)
+    alone = offset + slope * inverse_curvature
     held = mirror(jnp.abs(alone) >= penalty)
-    step, slope = conjugate_gradients(
+    solved = conjugate_gradients(
         curvature,
-        lambda residual: residual * flatness,
+        lambda residual: residual * inverse_curvature,
         ~held,
         slope,
         reduction,
-        _MAX_PRODUCTS,
+        _MOST_PRODUCTS[slope.dtype.name],
     )
-    return jnp.where(held, into_box(alone, penalty) - offset, mirror(step)), slope, held
+    step = jnp.where(held, into_box(alone, penalty) - offset, mirror(solved.solution))
+    return BoxStep(step, solved.residual, held, solved.n_products)

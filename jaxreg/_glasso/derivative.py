@@ -15,10 +15,11 @@ from jaxreg._core.compiling import precise
 from jaxreg._core.derivatives import implicit
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._glasso.box_step import conjugate_gradients
-from jaxreg._glasso.problem import Solution
+from jaxreg._glasso.problem import Estimate
 from jaxreg._glasso.sparse_product import multiplier, sandwicher
 
-_MAX_PRODUCTS = 5000
+# A system that needs more is too ill-conditioned to trust, and its derivative is NaN.
+_MOST_PRODUCTS = 5000
 
 
 class _Condition(NamedTuple):
@@ -27,14 +28,16 @@ class _Condition(NamedTuple):
     support: Array
 
 
-def differentiable(corr: Array, penalty: Array, solution: Solution) -> tuple[Array, Array]:
+def differentiable_precision(
+    corr: Array, penalty: Array, estimate: Estimate
+) -> tuple[Array, Array]:
     """The precision and its inverse, with derivatives in `corr` and `penalty` attached."""
     # An unpenalised entry that happens to be zero is free to move.
-    support = (solution.precision != 0) | (penalty == 0)
-    target = corr + penalty * jnp.sign(solution.precision)
-    condition = _Condition(target, solution.cov, support)
-    precision = implicit(_residual, _invert_jacobian, solution.precision, condition)
-    return precision, _known_inverse(precision, solution.cov)
+    support = (estimate.precision != 0) | (penalty == 0)
+    target = corr + penalty * jnp.sign(estimate.precision)
+    condition = _Condition(target, estimate.cov, support)
+    precision = implicit(_residual, _invert_jacobian, estimate.precision, condition)
+    return precision, _known_inverse(precision, estimate.cov)
 
 
 def _residual(precision: Array, condition: _Condition) -> Array:
@@ -48,19 +51,19 @@ def _invert_jacobian(precision: Array, condition: _Condition) -> Callable[[Array
     reduction = epsilon(precision) ** 0.5
     around_precision = sandwicher(precision)
 
-    def solve(push: Array) -> Array:
-        size = nonzero_or_one(jnp.abs(jnp.where(support, push, 0)).max())
+    def solve(rhs: Array) -> Array:
+        size = nonzero_or_one(jnp.abs(jnp.where(support, rhs, 0)).max())
         # With a full support, Θ · Θ would be the exact inverse of W · W.
-        step, residual = conjugate_gradients(
+        end = conjugate_gradients(
             lambda direction: cov @ multiplier(direction, support)(cov),
-            lambda residual: around_precision(residual.T),
+            around_precision,
             support,
-            jnp.where(support, push / size, 0),
+            jnp.where(support, rhs / size, 0),
             reduction,
-            _MAX_PRODUCTS,
+            _MOST_PRODUCTS,
         )
-        solved = jnp.abs(jnp.where(support, residual, 0)).max() <= reduction**0.5
-        return jnp.where(support, jnp.where(solved, size, jnp.nan) * step, push)
+        solved = jnp.abs(jnp.where(support, end.residual, 0)).max() <= reduction**0.5
+        return jnp.where(support, jnp.where(solved, size, jnp.nan) * end.solution, rhs)
 
     return solve
 
@@ -76,5 +79,6 @@ def _known_inverse(matrix: Array, inverse: Array) -> Array:
 def _known_inverse_jvp(
     primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
-    inverse = _known_inverse(primals[0], lax.stop_gradient(primals[1]))
-    return inverse, -inverse @ tangents[0] @ inverse
+    (matrix, known), (moved, _) = primals, tangents
+    inverse = _known_inverse(matrix, lax.stop_gradient(known))
+    return inverse, -inverse @ moved @ inverse

@@ -2,33 +2,49 @@
 
 A cheap fixed-point iteration settles most problems. Projected Newton ascent on log det W finishes
 the others. Its systems hold only the entries where Θ is zero, so they shrink as the penalty falls.
+
+If no positive definite W is at hand, the ascent starts from W + sI and lowers the shift s to zero,
+as in the first phase of a barrier method (Boyd and Vandenberghe, 2004, section 11.4).
 """
 
 import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxreg._core.linalg import epsilon, mirror
-from jaxreg._glasso.box_step import SHORTEST_STEP, box_step
+from jaxreg._core.loops import backtrack
+from jaxreg._glasso.box_step import PRODUCTS_PER_ITERATION, box_step
+from jaxreg._glasso.certificate import better_of, certify, diagonal_estimate
 from jaxreg._glasso.existence import proves_unbounded
+from jaxreg._glasso.fixed_point import guess_solution
+from jaxreg._glasso.fusion import packed_while, reduce_together
 from jaxreg._glasso.problem import (
+    IMPROVEMENT,
     PATIENCE,
-    Solution,
-    assess,
-    diagonal_solution,
+    Estimate,
+    Outcome,
+    Problem,
+    identity_like,
     into_box,
-    invert,
+    inverse_and_pivots,
+    linear_terms,
     log_det_noise,
     sandwich,
 )
-from jaxreg._glasso.screening import screened
-from jaxreg._glasso.warm_start import guess_solution
+
+# The first shift to try, about √ε in float32. Each later one is eight times as large.
+_FIRST_SHIFT = 3e-4
+# The shift falls only once the squared Newton decrement is below this. An eigenvalue of W that is
+# far too small adds 1 to it, and lowering the shift then would jam the ascent at the boundary.
+_CENTRED = 0.25
+# The shift falls by this fraction of an estimate of the least eigenvalue, to stay just inside.
+_SHIFT_FRACTION = 0.9
 
 
 class _Point(NamedTuple):
-    """W = C + offset + shift·I. The shift stays above zero until W is positive definite without."""
+    """W = C + offset + shift·I. `log_det` is NaN until a positive definite W has been found."""
 
     offset: Array
     shift: Array
@@ -36,101 +52,160 @@ class _Point(NamedTuple):
     log_det: Array
 
 
-class _State(NamedTuple):
+class _Move(NamedTuple):
+    """A change of offset and a fall in shift. Changes of log det W below `noise` mean nothing."""
+
+    step: Array
+    shift_fall: Array
+    noise: Array
+
+
+class _Ascent(NamedTuple):
+    """The state of the ascent.
+
+    Attributes:
+        point: Where the ascent stands.
+        move: The Newton step from there.
+        candidate: The sparse Θ that goes with that step; at first, the fixed-point iteration's.
+        is_certified: Whether `best` and `setbacks` take account of the candidate.
+        stalled: Whether the last move gained no more than rounding.
+        setbacks: How many steps in a row stalled without improving the error.
+        unbounded: Whether the problem is proved to have no solution.
+        n_iter: Iterations so far.
+    """
+
     point: _Point
-    best: Solution
+    move: _Move
+    candidate: Array
+    is_certified: Array
+    stalled: Array
     setbacks: Array
+    unbounded: Array
+    n_iter: Array
+    best: Estimate
 
 
-def solve_dual(corr: Array, penalty: Array, tol: Array, max_iter: Array) -> Solution:
-    """Solve a problem in standard form. Fixed-point and Newton steps both count as iterations."""
+def solve_dual(problem: Problem, start: Array | None) -> Outcome:
+    """Solve a problem, from the fixed-point iteration's `start` if there is one."""
+    dtype = problem.corr.dtype
 
-    def assess_guess(corr: Array, penalty: Array) -> tuple[Solution, Array]:
-        guess = guess_solution(corr, penalty, tol / 2, max_iter)
-        return assess(corr, penalty, guess.precision, guess.n_iter)[0], guess.offset
+    def unfinished(state: _Ascent) -> Array:
+        may_go_on = ~state.unbounded & (state.setbacks < PATIENCE)
+        may_go_on &= state.n_iter < problem.max_iter
+        return (state.best.error > problem.tol) & (may_go_on | ~state.is_certified)
 
-    guess, offset = screened(assess_guess, corr, penalty)
-    return _ascend(corr, penalty, tol, max_iter, guess, offset)
+    def iterate(state: _Ascent) -> _Ascent:
+        # This loop turns once, or not at all while the guess awaits its certificate.
+        newton_step = functools.partial(_newton_step, problem)
+        state = packed_while(lambda state: state.is_certified, newton_step, state, dtype)
+        return _certify_candidate(problem, state)
 
-
-def _ascend(
-    corr: Array, penalty: Array, tol: Array, max_iter: Array, guess: Solution, offset: Array
-) -> Solution:
-    """Take Newton steps from a guess, and return the best precision seen.
-
-    No loop turns for a guess that is good enough.
-    """
-
-    def unfinished(state: _State) -> Array:
-        best = state.best
-        hopeful = ~best.unbounded & (state.setbacks < PATIENCE)
-        return (best.error > tol) & (best.n_iter < max_iter) & hopeful
-
-    def iterate(state: _State) -> _State:
-        old, inverse = state.point, state.point.inverse
-        # What a rough step leaves on the zeros of Θ is magnified in W, so a setback tightens it.
-        reduction = jnp.clip(state.best.error, 0.01, 0.1) / 3.0 ** state.setbacks.astype(corr.dtype)
-        curvature = functools.partial(sandwich, inverse)
-        step, slope, held = box_step(inverse, curvature, inverse, old.offset, penalty, reduction)
-        precision = mirror(jnp.where(held, slope, 0))
-        best = _better(state.best, assess(corr, penalty, precision, state.best.n_iter)[0])
-        # Whole steps can go round a cycle whose losses are taken for rounding. Half a step ends it.
-        step = jnp.where(state.setbacks % 2 == 1, step / 2, step)
-        new = _advance(corr, penalty, old, step, needed=best.error > tol)
-        stalled = (new.log_det < old.log_det + log_det_noise(inverse)) & (new.shift == old.shift)
-        setback = stalled & (best.error > 0.9 * state.best.error)
-        unbounded = proves_unbounded(corr, penalty, inverse)
-        best = best._replace(unbounded=unbounded, n_iter=best.n_iter + 1)
-        return _State(new, best, jnp.where(setback, state.setbacks + 1, 0))
-
-    best = _better(guess, diagonal_solution(corr, penalty, guess.n_iter))
-    start = _start(corr, penalty, offset, needed=best.error > tol)
-    return lax.while_loop(unfinished, iterate, _State(start, best, jnp.int32(0))).best
+    diagonal = diagonal_estimate(problem)
+    guess = guess_solution(problem, start, problem.tol / 2, needed=diagonal.error > problem.tol)
+    zero, no = jnp.zeros((), dtype), jnp.asarray(False)
+    first = _Ascent(
+        point=_Point(guess.offset, zero, problem.corr, zero + jnp.nan),
+        move=_Move(jnp.zeros_like(problem.corr), zero, zero),
+        candidate=guess.precision,
+        is_certified=no,
+        stalled=no,
+        setbacks=jnp.int32(0),
+        unbounded=no,
+        n_iter=guess.n_iter,
+        best=diagonal,
+    )
+    last = packed_while(unfinished, iterate, first, dtype)
+    return Outcome(last.best, last.unbounded, last.n_iter)
 
 
-def _better(old: Solution, new: Solution) -> Solution:
-    return lax.cond(new.error < old.error, lambda: new, lambda: old)
+def _certify_candidate(problem: Problem, state: _Ascent) -> _Ascent:
+    estimate, _ = certify(problem, state.candidate)
+    setback = state.stalled & ~(estimate.error < IMPROVEMENT * state.best.error)
+    return state._replace(
+        best=better_of(state.best, estimate),
+        is_certified=jnp.asarray(True),
+        setbacks=jnp.where(setback, state.setbacks + 1, 0),
+    )
 
 
-def _evaluate(corr: Array, offset: Array, shift: Array) -> _Point:
-    identity = jnp.eye(len(corr), dtype=corr.dtype)
-    return _Point(offset, shift, *invert(corr + offset + shift * identity))
-
-
-def _start(corr: Array, penalty: Array, guess: Array, *, needed: Array) -> _Point:
-    """The first of three kinds of point that is safely positive definite.
-
-    After the guess comes C shrunk toward the identity, which serves for any positive semidefinite C
-    and positive penalty. Then comes a growing shift, which always serves.
-    """
-
-    def attempt(state: tuple[Array, Array, _Point]) -> tuple[Array, Array, _Point]:
-        _, count, _ = state
-        inward = jnp.eye(len(corr), dtype=corr.dtype) - corr
-        shrinkage = jnp.where(jnp.abs(inward) > penalty, penalty / jnp.abs(inward), 1).min()
-        offset = jnp.where(count == 0, guess, jnp.where(count == 1, shrinkage, 1) * inward)
-        shift = jnp.where(count < 2, 0, 0.01 * 4**count)
-        point = _evaluate(corr, into_box(offset, penalty), shift)
-        margin = jnp.maximum(shrinkage / 2, epsilon(corr) ** 0.5)
-        return ~(jnp.diagonal(point.inverse).max() * margin <= 1), count + 1, point
-
-    zero = jnp.zeros((), corr.dtype)
-    untried = (needed, zero, _Point(guess, zero, corr, zero))
-    return lax.while_loop(lambda state: state[0], attempt, untried)[2]
-
-
-def _advance(corr: Array, penalty: Array, point: _Point, step: Array, *, needed: Array) -> _Point:
-    """Backtrack along the clipped step. Near a shifted problem's optimum, lower the shift too."""
+def _newton_step(problem: Problem, state: _Ascent) -> _Ascent:
+    """Make the pending move, and find the next one with its candidate for Θ."""
+    old = state.point
+    # Whole steps can go round a cycle whose losses are taken for rounding. Half a step ends it.
+    step = jnp.where(state.setbacks % 2 == 1, state.move.step / 2, state.move.step)
+    point = _line_search(problem, old, state.move._replace(step=step))
     inverse = point.inverse
-    least_eigenvalue = jnp.trace(inverse) / jnp.vdot(inverse, inverse)
-    near_optimum = jnp.vdot(step, inverse) < 1
-    drop = jnp.where(near_optimum, jnp.minimum(point.shift, 0.9 * least_eigenvalue), 0)
-    least = jnp.where(drop > 0, -jnp.inf, point.log_det - log_det_noise(inverse))
 
-    def attempt(state: tuple[Array, Array, _Point]) -> tuple[Array, Array, _Point]:
-        length = jnp.where(state[1] > SHORTEST_STEP, state[1], 0)
-        offset = into_box(point.offset + length * step, penalty)
-        trial = _evaluate(corr, offset, point.shift - length * drop)
-        return ~(trial.log_det > least) & (length > 0), length / 2, trial
+    # The system is solved to one or two digits. What a rough step leaves on the zeros of Θ is
+    # magnified in W, so each setback asks for half a digit more.
+    reduction = jnp.clip(state.best.error, 0.01, 0.1) / 3.0 ** state.setbacks.astype(inverse.dtype)
+    curvature = functools.partial(sandwich, inverse)
+    newton = box_step(inverse, curvature, inverse, point.offset, problem.penalty, reduction)
 
-    return lax.while_loop(lambda state: state[0], attempt, (needed, jnp.ones_like(drop), point))[2]
+    trace, sum_of_squares, decrement, linear = reduce_together(
+        sums=(
+            inverse * identity_like(inverse),
+            inverse * inverse,
+            inverse * newton.step,
+            linear_terms(problem, inverse),
+        )
+    )
+    fall = jnp.minimum(point.shift, _SHIFT_FRACTION * trace / sum_of_squares)
+    return state._replace(
+        point=point,
+        move=_Move(newton.step, jnp.where(decrement < _CENTRED, fall, 0), log_det_noise(trace)),
+        candidate=mirror(jnp.where(newton.held, newton.slope, 0)),
+        is_certified=jnp.asarray(False),
+        stalled=(point.log_det < old.log_det + state.move.noise) & (point.shift == old.shift),
+        unbounded=proves_unbounded(linear, trace, len(inverse)),
+        n_iter=state.n_iter + 1 + newton.n_products // PRODUCTS_PER_ITERATION,
+    )
+
+
+def _line_search(problem: Problem, point: _Point, move: _Move) -> _Point:
+    """Backtrack along the clipped move until W is positive definite and log det W has not fallen.
+
+    The first search has no point to move from, and takes the first safe `_starting_point` instead.
+    """
+    is_first = jnp.isnan(point.log_det)
+    least = jnp.where(is_first | (move.shift_fall > 0), -jnp.inf, point.log_det - move.noise)
+    shrinkage = _shrinkage(problem)
+
+    def attempt(length: Array) -> tuple[Array, _Point]:
+        first_offset, first_shift, margin = _starting_point(problem, point, shrinkage, length)
+        offset = jnp.where(is_first, first_offset, point.offset + length * move.step)
+        offset = into_box(offset, problem.penalty)
+        shift = jnp.where(is_first, first_shift, point.shift - length * move.shift_fall)
+        matrix = problem.corr + offset + shift * identity_like(offset)
+        inverse, log_pivots = inverse_and_pivots(matrix)
+        log_det, risk = reduce_together(
+            sums=(log_pivots,), maxima=(jnp.diagonal(inverse) * margin,)
+        )
+        accepted = (log_det > least) & ((risk <= 1) | ~is_first)
+        return accepted, _Point(offset, shift, inverse, log_det)
+
+    _, trial = backtrack(attempt, point, point.offset.dtype)
+    return trial
+
+
+def _shrinkage(problem: Problem) -> Array:
+    """For each variable, the fraction by which the box lets all of its correlations shrink."""
+    size = jnp.abs(problem.corr - identity_like(problem.corr))
+    return jnp.where(size > problem.penalty, problem.penalty / size, 1).min(axis=1)
+
+
+def _starting_point(
+    problem: Problem, guess: _Point, shrinkage: Array, length: Array
+) -> tuple[Array, Array, Array]:
+    """An offset and a shift for each of the lengths 1, ½, ¼, …, and the margin that makes it safe.
+
+    First comes the guess. Next is DCD + I − D², with D² = 1 − shrinkage, which lies in the box. If
+    C is positive semidefinite, each variable then has a conditional variance of at least its
+    shrinkage. Last come growing shifts, which serve for any C. A point is safe if the conditional
+    variances 1/Θᵢᵢ reach the margin: half of what the next choice promises, and above rounding.
+    """
+    kept = jnp.sqrt(1 - shrinkage)
+    shrunk = (1 - kept[:, None] * kept[None, :]) * -problem.corr
+    shift = jnp.where(length < 0.5, _FIRST_SHIFT / (4 * length) ** 3, 0)
+    margin = jnp.maximum(jnp.where(length == 1, shrinkage, shift) / 2, 32 * epsilon(shrinkage))
+    return jnp.where(length == 1, guess.offset, shrunk), shift, margin

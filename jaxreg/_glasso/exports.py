@@ -1,3 +1,7 @@
 """Public names."""
 
-__all__: list[str] = []
+from jaxreg._glasso.path import glasso_lams, glasso_path
+from jaxreg._glasso.result import GraphSelection
+from jaxreg._glasso.selection import glasso_select
+
+__all__ = ["GraphSelection", "glasso_lams", "glasso_path", "glasso_select"]

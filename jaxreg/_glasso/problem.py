@@ -1,7 +1,8 @@
-"""The graphical lasso in standard form, and the certificate that both of its solvers meet.
+"""The graphical lasso in standard form, and the matrix operations that its solvers share.
 
 The solvers minimise −log det Θ + tr(CΘ) + Σ Λᵢⱼ|Θᵢⱼ|, where C (`corr`) has a unit diagonal and
-Λ (`penalty`) a zero one. The dual maximises log det W over the box |W − C| ≤ Λ, and W = Θ⁻¹.
+Λ (`penalty`) a zero one. The dual maximises log det W over the box |W − C| ≤ Λ, and W = Θ⁻¹
+(Banerjee, El Ghaoui and d'Aspremont, 2008). W − C is called the offset throughout.
 """
 
 from typing import NamedTuple
@@ -9,26 +10,54 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.factorisations import (
-    cholesky,
-    inverse_transpose,
-)
-from jaxreg._core.linalg import epsilon, l1_violation
+from jaxreg._core.factorisations import cholesky, inverse_transpose
+from jaxreg._core.linalg import epsilon
 
 # Rounding has taken over once this many Newton steps bring no improvement.
 PATIENCE = 8
-# From this order on, products cost enough to repay compiling shortcuts.
-LARGE_ORDER = 128
+# An error counts as improved when it falls below this fraction of what it was.
+IMPROVEMENT = 0.9
 
 
-class Solution(NamedTuple):
+class Problem(NamedTuple):
+    """A problem in standard form, with its stopping rule.
+
+    Attributes:
+        corr: C.
+        penalty: Λ, finite.
+        excess: The most that a correlation exceeds its penalty; 0 if the graph is empty.
+        has_free_pair: Whether some pair of variables has no penalty.
+        tol: The bound on the optimality error.
+        max_iter: The most iterations.
+    """
+
+    corr: Array
+    penalty: Array
+    excess: Array
+    has_free_pair: Array
+    tol: Array
+    max_iter: Array
+
+
+class Estimate(NamedTuple):
     """A precision matrix with its inverse and its optimality error."""
 
     precision: Array
     cov: Array
     error: Array
+
+
+class Outcome(NamedTuple):
+    """What a solver returns: its best estimate, and whether it proved that there is no optimum."""
+
+    estimate: Estimate
     unbounded: Array
     n_iter: Array
+
+
+def identity_like(matrix: Array) -> Array:
+    """The identity of the same order and type."""
+    return jnp.eye(len(matrix), dtype=matrix.dtype)
 
 
 def into_box(offset: Array, penalty: Array) -> Array:
@@ -42,45 +71,30 @@ def times_transpose(left: Array, right: Array) -> Array:
 
 
 def sandwich(outer: Array, inner: Array) -> Array:
-    """outer · inner · outer, for symmetric matrices."""
-    return times_transpose(times_transpose(outer, inner), outer)
+    """outer · inner · outer, for a symmetric `outer`.
 
-
-def invert(matrix: Array) -> tuple[Array, Array]:
-    """The inverse and log determinant of a symmetric matrix; NaN unless it is positive definite."""
-    # The transpose spares a copy into LAPACK's layout.
-    factor = cholesky(matrix.T)
-    root = inverse_transpose(factor)
-    return times_transpose(root, root), 2 * jnp.log(jnp.diagonal(factor)).sum()
-
-
-def linear_terms(corr: Array, penalty: Array, precision: Array) -> Array:
-    """tr(CΘ) + Σ Λᵢⱼ|Θᵢⱼ|, which is p at the optimum."""
-    return (corr * precision + penalty * jnp.abs(precision)).sum()
-
-
-def assess(corr: Array, penalty: Array, precision: Array, n_iter: Array) -> tuple[Solution, Array]:
-    """Certify a precision matrix from itself alone, and return its objective too.
-
-    The error is the larger of the worst subgradient violation and the duality gap per variable. The
-    gap is needed because the violation also vanishes as Θ runs off to infinity on a problem with no
-    solution. A matrix that is not positive definite has an infinite error.
+    `inner` must not be transposed on the way. That would negate the antisymmetric part that
+    rounding gives it, and conjugate gradients diverge on an operator with negative eigenvalues.
     """
-    cov, log_det = invert(precision)
-    linear = linear_terms(corr, penalty, precision)
-    violation = l1_violation(cov - corr, precision, penalty).max()
-    error = jnp.maximum(violation, jnp.abs(linear / len(corr) - 1))
-    error = jnp.where(jnp.isnan(log_det + error), jnp.inf, error)
-    return Solution(precision, cov, error, jnp.asarray(False), n_iter), linear - log_det
+    return times_transpose(outer, times_transpose(outer, inner))
 
 
-def diagonal_solution(corr: Array, penalty: Array, n_iter: Array) -> Solution:
-    """The best diagonal Θ, which is the answer when the penalty covers every correlation."""
-    identity = jnp.eye(len(corr), dtype=corr.dtype)
-    error = (jnp.abs(corr - identity) - penalty).max()
-    return Solution(identity, identity, error, jnp.asarray(False), n_iter)
+def inverse_and_pivots(matrix: Array) -> tuple[Array, Array]:
+    """A symmetric matrix's inverse, and logs of pivots that sum to its log determinant.
+
+    Both are NaN unless it is positive definite.
+    """
+    # The transpose spares a copy into LAPACK's layout.
+    root = cholesky(matrix.T)
+    inverse_root = inverse_transpose(root)
+    return times_transpose(inverse_root, inverse_root), 2 * jnp.log(jnp.diagonal(root))
 
 
-def log_det_noise(precision: Array) -> Array:
-    """How far rounding may move the log determinant of a matrix with this inverse."""
-    return 4 * epsilon(precision) * jnp.trace(precision)
+def linear_terms(problem: Problem, precision: Array) -> Array:
+    """The terms of tr(CΘ) + Σ Λᵢⱼ|Θᵢⱼ|, which sum to p at the optimum."""
+    return problem.corr * precision + problem.penalty * jnp.abs(precision)
+
+
+def log_det_noise(trace: Array) -> Array:
+    """How far rounding may move log det W, given tr W⁻¹. Each entry of W is off by a few ε."""
+    return 4 * epsilon(trace) * trace

@@ -13,112 +13,156 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import mirror
-from jaxreg._glasso.box_step import SHORTEST_STEP, box_step
+from jaxreg._core.loops import backtrack
+from jaxreg._glasso.box_step import PRODUCTS_PER_ITERATION, box_step
+from jaxreg._glasso.certificate import certify, diagonal_estimate
 from jaxreg._glasso.existence import proves_unbounded
+from jaxreg._glasso.fixed_point import guess_solution
 from jaxreg._glasso.problem import (
+    IMPROVEMENT,
     PATIENCE,
-    Solution,
-    assess,
-    diagonal_solution,
+    Estimate,
+    Outcome,
+    Problem,
     into_box,
+    linear_terms,
     log_det_noise,
     times_transpose,
 )
 from jaxreg._glasso.sparse_product import sandwicher
-from jaxreg._glasso.warm_start import guess_solution
 
-_MAX_ROUNDS = 30
+# A model that this many rounds do not minimise is too poor to be worth more.
+_MOST_ROUNDS = 30
+# From a guess this close, one Newton step reaches the default tolerance.
 _GUESS_RESIDUAL = 1e-5
+# Each round solves its system to one digit, since the held entries may yet change.
+_ROUND_REDUCTION = 0.1
+# A round whose step must be cut further than this has nothing left to gain.
+_SHORTEST_ROUND = 1e-3
 
 
-class _State(NamedTuple):
-    fit: Solution
+class _Trial(NamedTuple):
+    estimate: Estimate
     objective: Array
+    linear: Array
+
+
+class _Descent(NamedTuple):
+    """The current Θ, and the model's minimiser `target` with its point `offset` of the box."""
+
+    current: _Trial
     target: Array
     offset: Array
     setbacks: Array
+    unbounded: Array
+    n_iter: Array
 
 
-def solve_quic(corr: Array, penalty: Array, tol: Array, max_iter: Array) -> Solution:
-    """Solve a problem in standard form. Fixed-point and Newton steps both count as iterations."""
+class _Model(NamedTuple):
+    """A point of the box and the slope of the model's dual there, which estimates the next Θ."""
 
-    def unfinished(state: _State) -> Array:
-        fit = state.fit
-        hopeful = ~fit.unbounded & (state.setbacks < PATIENCE)
-        return (fit.error > tol) & (fit.n_iter < max_iter) & hopeful
+    offset: Array
+    slope: Array
+    is_rough: Array
+    n_rounds: Array
+    n_products: Array
 
-    def iterate(state: _State) -> _State:
-        old = state.fit
-        noise = log_det_noise(old.precision)
-        fit, objective = _backtrack(corr, penalty, old, state.target, state.objective + noise)
-        fit = fit._replace(unbounded=proves_unbounded(corr, penalty, fit.precision))
-        target, offset = _minimise_model(corr, penalty, fit, state.offset, tol)
-        stalled = (objective > state.objective - noise) & (fit.error > 0.9 * old.error)
-        return _State(fit, objective, target, offset, state.setbacks + stalled.astype(jnp.int32))
 
-    diagonal = diagonal_solution(corr, penalty, jnp.int32(0))
-    rough = jnp.maximum(tol, _GUESS_RESIDUAL)
-    guess = guess_solution(corr, penalty, rough, jnp.where(diagonal.error > tol, max_iter // 2, 0))
-    start = _State(
-        diagonal._replace(n_iter=guess.n_iter),
-        jnp.trace(corr),
-        guess.precision,
-        guess.offset,
-        jnp.int32(0),
+def solve_quic(problem: Problem, start: Array | None) -> Outcome:
+    """Solve a problem, from the fixed-point iteration's `start` if there is one."""
+
+    def unfinished(state: _Descent) -> Array:
+        may_go_on = ~state.unbounded & (state.setbacks < PATIENCE)
+        may_go_on &= state.n_iter < problem.max_iter
+        return (state.current.estimate.error > problem.tol) & may_go_on
+
+    def iterate(state: _Descent) -> _Descent:
+        old = state.current
+        noise = log_det_noise(jnp.trace(old.estimate.precision))
+        new = _line_search(problem, old, state.target, noise)
+        precision = new.estimate.precision
+        model = _minimise_model(problem, new.estimate, state.offset, state.n_iter)
+        improved = new.estimate.error <= IMPROVEMENT * old.estimate.error
+        stalled = (new.objective > old.objective - noise) & ~improved
+        return _Descent(
+            current=new,
+            target=_sparse_part(model.offset, model.slope, problem.penalty),
+            offset=model.offset,
+            setbacks=state.setbacks + stalled.astype(jnp.int32),
+            unbounded=proves_unbounded(new.linear, jnp.trace(precision), len(precision)),
+            n_iter=state.n_iter + 1 + model.n_products // PRODUCTS_PER_ITERATION,
+        )
+
+    diagonal, p = diagonal_estimate(problem), jnp.asarray(len(problem.corr), problem.corr.dtype)
+    guess = guess_solution(
+        problem._replace(max_iter=problem.max_iter // 2),
+        start,
+        jnp.maximum(problem.tol, _GUESS_RESIDUAL),
+        needed=diagonal.error > problem.tol,
     )
-    return lax.while_loop(unfinished, iterate, start).fit
+    first = _Descent(
+        current=_Trial(diagonal, objective=p, linear=p),
+        target=guess.precision,
+        offset=guess.offset,
+        setbacks=jnp.int32(0),
+        unbounded=jnp.asarray(False),
+        n_iter=guess.n_iter,
+    )
+    last = lax.while_loop(unfinished, iterate, first)
+    return Outcome(last.current.estimate, last.unbounded, last.n_iter)
 
 
-def _minimise_model(
-    corr: Array, penalty: Array, fit: Solution, offset: Array, tol: Array
-) -> tuple[Array, Array]:
-    """The model's sparse minimiser, and the point of the box that goes with it."""
-    precision, cov, needed = fit.precision, fit.cov, fit.error > tol
+def _line_search(problem: Problem, old: _Trial, target: Array, noise: Array) -> _Trial:
+    """The first halved step toward `target` that raises the objective by at most `noise`."""
+    origin = old.estimate.precision
+
+    def attempt(length: Array) -> tuple[Array, _Trial]:
+        precision = jnp.where(length > 0, mirror((1 - length) * origin + length * target), origin)
+        estimate, log_det = certify(problem, precision)
+        linear = linear_terms(problem, precision).sum()
+        trial = _Trial(estimate, linear - log_det, linear)
+        return trial.objective <= old.objective + noise, trial
+
+    _, trial = backtrack(attempt, old, origin.dtype)
+    return trial
+
+
+def _sparse_part(offset: Array, slope: Array, penalty: Array) -> Array:
+    """The slope where it presses the offset against a face of the box, and zero elsewhere."""
+    return jnp.where((jnp.abs(offset) >= penalty) & (offset * slope >= 0), slope, 0)
+
+
+def _minimise_model(problem: Problem, estimate: Estimate, offset: Array, n_iter: Array) -> _Model:
+    """Take projected Newton steps on the model's dual, within the iterations that are left."""
+    corr, penalty, (precision, cov, error) = problem.corr, problem.penalty, estimate
     curvature = sandwicher(precision)
 
-    def sparse(offset: Array, slope: Array) -> Array:
-        return jnp.where((jnp.abs(offset) >= penalty) & (offset * slope >= 0), slope, 0)
+    def refine(model: _Model) -> _Model:
+        newton = box_step(
+            precision, curvature, model.slope, model.offset, penalty, _ROUND_REDUCTION
+        )
 
-    def refine(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        _, offset, slope, count = state
-        step, _, _ = box_step(precision, curvature, slope, offset, penalty, 0.1)
+        def attempt(length: Array) -> tuple[Array, tuple[Array, Array]]:
+            moved = into_box(model.offset + length * newton.step, penalty)
+            slope = model.slope - mirror(curvature(moved - model.offset))
+            return jnp.vdot(moved - model.offset, model.slope + slope) >= 0, (moved, slope)
 
-        def attempt(trial: tuple[Array, ...]) -> tuple[Array, ...]:
-            length = trial[1]
-            moved = into_box(offset + length * step, penalty)
-            moved_slope = slope - mirror(curvature(moved - offset))
-            gain = jnp.vdot(moved - offset, slope + moved_slope)
-            return (gain < 0) & (length > 1e-3), length / 2, moved, moved_slope
-
-        untried: tuple[Array, ...] = (needed, jnp.ones((), corr.dtype), offset, slope)
-        _, _, moved, moved_slope = lax.while_loop(lambda trial: trial[0], attempt, untried)
+        untried = (model.offset, model.slope)
+        length, (moved, slope) = backtrack(attempt, untried, corr.dtype, shortest=_SHORTEST_ROUND)
         # The gap between the model and its dual, against the decrease that the model promises.
         # Its root also bounds what the dropped entries cost in the optimality error.
-        dropped = times_transpose(cov, moved_slope - sparse(moved, moved_slope))
+        dropped = times_transpose(cov, slope - _sparse_part(moved, slope, penalty))
         gap = jnp.vdot(dropped, dropped.T)
-        decrement = jnp.vdot(corr - cov + moved, precision - moved_slope)
-        rough = gap > jnp.maximum(jnp.clip(decrement, 1e-4, 0.1) * decrement, tol**2)
-        return rough & (count < _MAX_ROUNDS), moved, moved_slope, count + 1
+        decrement = jnp.vdot(corr - cov + moved, precision - slope)
+        # The usual forcing term of an inexact Newton method: tighter as the optimum nears.
+        enough = jnp.maximum(jnp.clip(decrement, 1e-4, 0.1) * decrement, problem.tol**2)
+        n_products = model.n_products + newton.n_products
+        return _Model(moved, slope, (gap > enough) & (length > 0), model.n_rounds + 1, n_products)
+
+    def unfinished(model: _Model) -> Array:
+        has_time = n_iter + model.n_products // PRODUCTS_PER_ITERATION < problem.max_iter
+        return model.is_rough & (model.n_rounds < _MOST_ROUNDS) & has_time
 
     slope = mirror(precision - curvature(corr - cov + offset))
-    start: tuple[Array, ...] = (needed, offset, slope, jnp.int32(1))
-    _, offset, slope, _ = lax.while_loop(lambda state: state[0], refine, start)
-    return sparse(offset, slope), offset
-
-
-def _backtrack(
-    corr: Array, penalty: Array, fit: Solution, target: Array, most: Array
-) -> tuple[Solution, Array]:
-    """The first of the halved steps toward `target` whose objective is at most `most`."""
-
-    def attempt(
-        state: tuple[Array, Array, Solution, Array],
-    ) -> tuple[Array, Array, Solution, Array]:
-        length = state[1]
-        moved = mirror((1 - length) * fit.precision + length * target)
-        precision = jnp.where(length > SHORTEST_STEP, moved, fit.precision)
-        trial, objective = assess(corr, penalty, precision, fit.n_iter + 1)
-        return ~(objective <= most) & (length > SHORTEST_STEP), length / 2, trial, objective
-
-    untried = (jnp.asarray(True), jnp.ones_like(most), fit, most)
-    return lax.while_loop(lambda state: state[0], attempt, untried)[2:]
+    first = _Model(offset, slope, error > problem.tol, jnp.int32(0), jnp.int32(0))
+    return lax.while_loop(unfinished, refine, first)

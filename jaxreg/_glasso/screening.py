@@ -9,30 +9,31 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._glasso.problem import LARGE_ORDER, Solution
+from jaxreg._glasso.problem import Outcome, Problem, identity_like
 
-Solver = Callable[[Array, Array], tuple[Solution, Array]]
+Solver = Callable[[Problem, Array | None], Outcome]
+
+# Screening compiles the solver twice. Below this order it saves a few milliseconds at most.
+_SCREENED_ORDER = 256
 
 
-def screened(solve: Solver, corr: Array, penalty: Array) -> tuple[Solution, Array]:
-    """Call `solve` on a quarter of the variables, at 1/64 of the cost, if the rest are isolated.
-
-    `solve(corr, penalty)` returns a solution and its point W − C of the box.
-    """
-    if len(corr) < LARGE_ORDER:
-        return solve(corr, penalty)
+def screened(solve: Solver, problem: Problem, start: Array | None) -> Outcome:
+    """Call `solve` on a quarter of the variables, at 1/64 of the cost, if the rest are isolated."""
+    corr, penalty = problem.corr, problem.penalty
+    if len(corr) < _SCREENED_ORDER:
+        return solve(problem, start)
     order = len(corr) // 4
-    diagonal = jnp.eye(len(corr), dtype=bool)
-    connected = ((jnp.abs(corr) > penalty) & ~diagonal).any(axis=1)
+    connected = (jnp.abs(corr - identity_like(corr)) > penalty).any(axis=1)
 
-    def solve_part(corr: Array, penalty: Array) -> tuple[Solution, Array]:
+    def solve_part() -> Outcome:
         chosen = jnp.argsort(~connected)[:order]
         block = jnp.ix_(chosen, chosen)
-        part, offset = solve(corr[block], penalty[block])
-        identity = diagonal.astype(corr.dtype)
+        smaller = problem._replace(corr=corr[block], penalty=penalty[block])
+        outcome = solve(smaller, None if start is None else start[block])
+        part, identity = outcome.estimate, identity_like(corr)
         whole = part._replace(
             precision=identity.at[block].set(part.precision), cov=identity.at[block].set(part.cov)
         )
-        return whole, (identity - corr).at[block].set(offset)
+        return outcome._replace(estimate=whole)
 
-    return lax.cond(connected.sum() <= order, solve_part, solve, corr, penalty)
+    return lax.cond(connected.sum() <= order, solve_part, lambda: solve(problem, start))

@@ -13,9 +13,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.compiling import by_platform
-from jaxreg._glasso.problem import LARGE_ORDER, sandwich
+from jaxreg._glasso.problem import sandwich
 
+# From this order on, products cost enough to repay listing the non-zeros.
+_LARGE_ORDER = 128
+# The bits in one word of a mask.
 _WORD = 32
+# So many rows of the dense factor are added in one pass over the product.
 _GROUP = 8
 # A dense product is faster once the fullest row is denser than this.
 _MOST_DENSITY = 1 / 6
@@ -31,7 +35,7 @@ class _Lists(NamedTuple):
 
 def multiplier(matrix: Array, support: Array) -> Callable[[Array], Array]:
     """The function X ↦ matrix · X. The matrix is zero outside the symmetric mask `support`."""
-    if len(matrix) < LARGE_ORDER:
+    if len(matrix) < _LARGE_ORDER:
         return lambda dense: matrix @ dense
     return functools.partial(
         by_platform,
@@ -43,11 +47,11 @@ def multiplier(matrix: Array, support: Array) -> Callable[[Array], Array]:
 
 
 def sandwicher(matrix: Array) -> Callable[[Array], Array]:
-    """The function X ↦ matrix · Xᵀ · matrix, for a symmetric matrix."""
-    if len(matrix) < LARGE_ORDER:
+    """The function X ↦ matrix · X · matrix, for a symmetric matrix."""
+    if len(matrix) < _LARGE_ORDER:
         return functools.partial(sandwich, matrix)
     times = multiplier(matrix, matrix != 0)
-    return lambda inner: times(times(inner).T)
+    return lambda inner: times(times(inner.T).T)
 
 
 @jax.jit
@@ -58,11 +62,12 @@ def _list_nonzeros(matrix: Array, support: Array) -> _Lists:
     n_groups = (counts[-1].max() + _GROUP - 1) // _GROUP
 
     def fill(group: Array, lists: tuple[Array, Array]) -> tuple[Array, Array]:
+        all_columns, all_entries = lists
         ranks = group * _GROUP + jnp.arange(_GROUP, dtype=words.dtype)[:, None]
         present = ranks < counts[-1][None]
-        columns = lists[0].at[group].set(jnp.where(present, _locate(words, counts, ranks), 0))
+        columns = all_columns.at[group].set(jnp.where(present, _locate(words, counts, ranks), 0))
         entries = jnp.take_along_axis(matrix, columns[group].T, 1, mode="promise_in_bounds").T
-        return columns, lists[1].at[group].set(jnp.where(present, entries, 0))
+        return columns, all_entries.at[group].set(jnp.where(present, entries, 0))
 
     blank = jnp.zeros(shape, words.dtype), jnp.zeros(shape, matrix.dtype)
     used = jnp.where(n_groups <= shape[0], n_groups, 0)

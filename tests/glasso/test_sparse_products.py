@@ -23,4 +23,4 @@ def test_products_are_exact_however_full_the_fullest_row(fullest):
     matrix[hub, hub] = 2
     product, sandwich = both_products(matrix, dense)
     assert_allclose(product, matrix @ dense, atol=1e-12)
-    assert_allclose(sandwich, matrix @ dense.T @ matrix, atol=1e-11)
+    assert_allclose(sandwich, matrix @ dense @ matrix, atol=1e-11)

@@ -1,0 +1,79 @@
+"""The optimality error of a precision matrix, computed from that matrix alone.
+
+Let V be the point of the box nearest to Θ⁻¹ among those that lie on the face sign Θᵢⱼ wherever
+Θᵢⱼ ≠ 0. Then E = V − Θ⁻¹ holds the violations of the optimality conditions. Small violations are
+not enough: they also vanish as Θ runs off to infinity, and mean little when Θ is large.
+
+The duality gap between Θ and V is Σ μ − log(1 + μ), over the eigenvalues μ of EΘ, which are real.
+With r² = Σ μ² = tr(EΘEΘ) below 1, V is positive definite and the gap is at most r²/(2(1 − r)).
+Unlike a difference of two objectives, this bound does not cancel in float32.
+"""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxreg._core.linalg import epsilon
+from jaxreg._glasso.fusion import reduce_together
+from jaxreg._glasso.problem import (
+    Estimate,
+    Problem,
+    identity_like,
+    into_box,
+    inverse_and_pivots,
+    times_transpose,
+)
+
+
+def certify(problem: Problem, precision: Array) -> tuple[Estimate, Array]:
+    """The estimate that a symmetric Θ gives, and log det Θ.
+
+    The error is the largest of the worst violation, the duality gap over p, and |tr EΘ|/p, which is
+    the relative error in the scale of Θ. It is infinite unless Θ is positive definite.
+    """
+    p, penalty = len(precision), problem.penalty
+    cov, log_pivots = inverse_and_pivots(precision)
+    offset = cov - problem.corr
+    on_face = jnp.where(precision < 0, -penalty, penalty)
+    violations = jnp.where(precision == 0, into_box(offset, penalty), on_face) - offset
+    scale_error, violations_squared, precision_squared, trace, worst = reduce_together(
+        sums=(
+            violations * precision,
+            violations * violations,
+            precision * precision,
+            precision * identity_like(precision),
+        ),
+        maxima=(jnp.abs(violations),),
+    )
+    # Rounding moves each entry of C and of Θ⁻¹ by about ε, and so r by about ε tr Θ.
+    rounding = 2 * epsilon(precision) * trace
+    # r ≤ ‖E‖‖Θ‖ spares a product whenever that bound already leaves the gap below the violation.
+    bound = jnp.sqrt(violations_squared * precision_squared)
+    suffices = ~(_gap_per_variable(bound + rounding, p) > worst)
+    r = lax.cond(suffices, lambda: bound, lambda: _eigenvalue_norm(violations, precision))
+    error = jnp.maximum(worst, jnp.abs(scale_error) / p)
+    error = jnp.maximum(error, _gap_per_variable(r + rounding, p))
+    return Estimate(precision, cov, jnp.where(jnp.isnan(error), jnp.inf, error)), log_pivots.sum()
+
+
+def diagonal_estimate(problem: Problem) -> Estimate:
+    """The best diagonal Θ. Its violations are at most `excess`, so that r ≤ p · `excess`."""
+    identity, p = identity_like(problem.corr), len(problem.corr)
+    error = jnp.maximum(problem.excess, _gap_per_variable(p * problem.excess, p))
+    return Estimate(identity, identity, error)
+
+
+def better_of(old: Estimate, new: Estimate) -> Estimate:
+    """The estimate with the smaller error."""
+    return lax.cond(new.error < old.error, lambda: new, lambda: old)
+
+
+def _eigenvalue_norm(violations: Array, precision: Array) -> Array:
+    """r, with an allowance for cancellation in tr(EΘEΘ)."""
+    product = times_transpose(violations, precision)
+    allowance = len(product) * epsilon(product)
+    return jnp.sqrt(jnp.abs(jnp.vdot(product, product.T + allowance * product)))
+
+
+def _gap_per_variable(r: Array, p: int) -> Array:
+    """The bound on the gap, over p. Near and past r = 1 there is none, and r itself stands in."""
+    return r * r / jnp.maximum(r, 2 * p * (1 - r))

@@ -1,0 +1,151 @@
+"""The compiled graphical lasso: rescale, solve, attach derivatives, and set the status."""
+
+import functools
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxreg._core.batching import in_turn_on_cpu
+from jaxreg._core.compiling import core
+from jaxreg._core.derivatives import blank_if_failed, finite_or_zero
+from jaxreg._core.linalg import mirror
+from jaxreg._core.results import make_info
+from jaxreg._core.validity import NON_NEGATIVE, all_valid, valid_entries
+from jaxreg._glasso.derivative import differentiable_precision
+from jaxreg._glasso.dual import solve_dual
+from jaxreg._glasso.existence import has_singular_clique, is_unpenalised
+from jaxreg._glasso.fusion import reduce_together
+from jaxreg._glasso.problem import Outcome, Problem, identity_like
+from jaxreg._glasso.quic import solve_quic
+from jaxreg._glasso.result import PrecisionFit
+from jaxreg._glasso.screening import screened
+
+
+class Settings(NamedTuple):
+    """All are traced, so that both values of `penalize_diagonal` share one program."""
+
+    penalize_diagonal: ArrayLike
+    tol: Array
+    max_iter: Array
+
+
+class StandardForm(NamedTuple):
+    """A problem rescaled so that its fitted covariance has a unit diagonal.
+
+    Attributes:
+        corr: C, with derivatives in S and λ. It is the identity if there is nothing to solve.
+        penalty: Λ, likewise.
+        scale: What each entry of S was divided by.
+        valid: Whether the input was acceptable.
+        plausible: Whether each pair of variables, taken alone, has a solution.
+        problem: What the solvers get, with no derivatives.
+    """
+
+    corr: Array
+    penalty: Array
+    scale: Array
+    valid: Array
+    plausible: Array
+    problem: Problem
+
+
+@core
+def fit_graph(cov: Array, lam: Array, settings: Settings, *, method: str) -> PrecisionFit:
+    """Fit by `method`, "glasso" or "quic". Failure shows in the status alone."""
+    form = standard_form(symmetric_part(cov), valid_entries("cov", cov), lam, settings)
+    return finish(form, solve_problem(form.problem, None, method), (cov, lam))
+
+
+def fit_precision(
+    cov: Array, lam: Array, tol: Array, max_iter: Array, *, penalize_diagonal: bool, method: str
+) -> PrecisionFit:
+    """`fit_graph`, with its settings spelled out."""
+    return fit_graph(cov, lam, Settings(penalize_diagonal, tol, max_iter), method=method)
+
+
+def symmetric_part(cov: Array) -> Array:
+    """(S + Sᵀ)/2, with zeros for NaN and inf."""
+    return _mean_with_transpose(finite_or_zero(cov))
+
+
+def standard_form(cov: Array, valid_cov: Array, lam: Array, settings: Settings) -> StandardForm:
+    """Free a symmetric, finite S of its units. `valid_cov` marks the entries that came in valid.
+
+    The diagonal of Θ is positive, so its penalty is linear and joins the diagonal of S.
+    """
+    diagonal = jnp.eye(len(cov), dtype=bool)
+    on_variance = diagonal & settings.penalize_diagonal
+    # An infinite penalty on Θᵢᵢ would leave no positive definite matrix to choose.
+    valid_lam = NON_NEGATIVE.holds(lam) & ~(on_variance & jnp.isinf(lam))
+    lam = _mean_with_transpose(jnp.where(lam >= 0, lam, 0))
+    cov = cov + jnp.where(on_variance, finite_or_zero(lam), 0)
+    variance = lax.stop_gradient(jnp.diagonal(cov))
+    deviation = jnp.sqrt(jnp.where(variance > 0, variance, 1))
+    scale = deviation[:, None] * deviation[None, :]
+    corr = cov / scale
+    # A fitted correlation is below 1 in size, so a wider box changes nothing. This also gives an
+    # infinite penalty a finite stand-in, with a derivative of zero.
+    widest = lax.stop_gradient(jnp.abs(corr)) + 2
+    penalty = jnp.where(diagonal, 0, jnp.where(lam / scale < widest, lam / scale, widest))
+
+    # A variable with no variance counts as an excess of 1, as does a perfect, unpenalised pair.
+    excesses = jnp.where(diagonal, (cov <= 0).astype(cov.dtype), jnp.abs(corr) - penalty)
+    faults, free_pairs = ~(valid_cov & valid_lam), is_unpenalised(penalty) & ~diagonal
+    excess, has_fault, has_free_pair = reduce_together(
+        maxima=lax.stop_gradient((excesses, faults.astype(cov.dtype), free_pairs.astype(cov.dtype)))
+    )
+    valid = (has_fault == 0) & all_valid(tol=settings.tol, max_iter=settings.max_iter)
+    plausible = excess < 1
+    usable = valid & plausible
+    corr, penalty = jnp.where(usable, corr, identity_like(corr)), jnp.where(usable, penalty, 0)
+    problem = Problem(
+        corr=jnp.where(diagonal, 1, corr),
+        penalty=penalty,
+        excess=jnp.where(usable, excess, 0),
+        has_free_pair=usable & (has_free_pair > 0),
+        tol=settings.tol,
+        max_iter=settings.max_iter,
+    )
+    return StandardForm(corr, penalty, scale, valid, plausible, lax.stop_gradient(problem))
+
+
+def solve_problem(problem: Problem, start: Array | None, method: str) -> Outcome:
+    """Run a solver, from the fixed-point iteration's `start` if there is one."""
+    # Lanes in lock step would wait for the slowest in each of three nested loops. That pays only
+    # where one problem cannot fill the device.
+    return in_turn_on_cpu(functools.partial(_solve, method=method))(problem, start)
+
+
+def finish(form: StandardForm, outcome: Outcome, inputs: tuple[Array, ...]) -> PrecisionFit:
+    """The fit in the units of S. If it failed, its derivatives in `inputs` are NaN too."""
+    estimate = outcome.estimate
+    precision, cov = differentiable_precision(form.corr, form.penalty, estimate)
+    info = make_info(
+        error=estimate.error,
+        # The last Newton step may have counted as several iterations.
+        n_iter=jnp.minimum(outcome.n_iter, jnp.maximum(form.problem.max_iter, 0)),
+        valid=form.valid,
+        solvable=form.plausible & ~outcome.unbounded,
+        converged=estimate.error <= form.problem.tol,
+    )
+    n_edges = ((precision != 0).sum(dtype=jnp.int32) - len(precision)) // 2
+    values = (precision / form.scale, mirror(cov) * form.scale, n_edges)
+    precision, cov, n_edges = blank_if_failed(info, values, inputs)
+    return PrecisionFit(precision=precision, cov=cov, n_edges=n_edges, info=info)
+
+
+@core
+def _solve(problem: Problem, start: Array | None, *, method: str) -> Outcome:
+    singular = has_singular_clique(problem)
+    problem = problem._replace(max_iter=jnp.where(singular, 0, problem.max_iter))
+    if method == "quic":
+        outcome = solve_quic(problem, start)
+    else:
+        outcome = screened(solve_dual, problem, start)
+    return outcome._replace(unbounded=outcome.unbounded | singular)
+
+
+def _mean_with_transpose(matrix: Array) -> Array:
+    return mirror(matrix / 2 + matrix.T / 2) if matrix.ndim else matrix

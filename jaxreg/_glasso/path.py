@@ -1,0 +1,153 @@
+"""The graphical lasso along a grid of penalties, each fit started from those before it."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxreg._core.arguments import as_parameter, as_static_count
+from jaxreg._core.compiling import core
+from jaxreg._core.derivatives import nan_where
+from jaxreg._core.reporting import checked, require_valid
+from jaxreg._core.validity import all_valid, valid_entries
+from jaxreg._data.labels import reads_labels
+from jaxreg._data.moments import Moments
+from jaxreg._glasso.advice import graph_advice, penalty_rules
+from jaxreg._glasso.api import as_covariance, as_settings
+from jaxreg._glasso.fit import Settings, finish, solve_problem, standard_form, symmetric_part
+from jaxreg._glasso.fixed_point import cold_start
+from jaxreg._glasso.result import PrecisionFit
+
+
+class _History(NamedTuple):
+    """The fixed-point iteration's Z at the last penalty, and its change from the one before."""
+
+    joint: Array
+    change: Array
+    lam: Array
+    lam_change: Array
+
+
+def glasso_lams(
+    cov: ArrayLike | Moments, *, n_lams: int = 30, min_ratio: ArrayLike = 0.01
+) -> Array:
+    """A falling geometric grid of penalties, from the least that gives a graph with no edges.
+
+    That penalty is the largest |Sᵢⱼ| off the diagonal, so the grid of a diagonal S is all zeros.
+
+    Args:
+        cov: S, symmetric, shape (p, p), or `Moments`.
+        n_lams: How many penalties (static).
+        min_ratio: The last penalty over the first, in (0, 1].
+
+    Returns:
+        The penalties, shape (n_lams,); NaN under `jit` if the input is invalid.
+
+    Example:
+        >>> import jaxreg
+        >>> print(jaxreg.glasso_lams([[2.0, -0.5], [-0.5, 1.0]], n_lams=3))
+        [0.5   0.05  0.005]
+    """
+    matrix = as_covariance(cov)
+    ratio = as_parameter("min_ratio", min_ratio, matrix.dtype)
+    n_lams = as_static_count("n_lams", n_lams)
+    require_valid("glasso_lams", cov=matrix, min_ratio=ratio)
+    return _grid(matrix, ratio, n_lams=n_lams)
+
+
+@reads_labels
+def glasso_path(
+    cov: ArrayLike | Moments,
+    lams: ArrayLike | None = None,
+    *,
+    penalize_diagonal: bool = True,
+    tol: ArrayLike | None = None,
+    max_iter: ArrayLike | None = None,
+) -> PrecisionFit:
+    """Fit `glasso` at each penalty, from the largest down, with warm starts.
+
+    Each fit has its own certificate and status, and is differentiable in `cov` and `lams`.
+
+    Args:
+        cov: S, symmetric, shape (p, p), or `Moments`.
+        lams: Penalties, shape (m,), in any order. By default those of `glasso_lams`.
+        penalize_diagonal: Whether the penalty covers the diagonal of Θ. Static.
+        tol: The bound on each `info.error`; by default 1e-8, or 5e-4 in float32.
+        max_iter: The most iterations for each penalty; by default 1000.
+
+    Returns:
+        A `PrecisionFit` whose fields have a leading axis of length m, in the order of `lams`.
+
+    Example:
+        >>> import jaxreg
+        >>> cov = [[1.0, 0.5, 0.1], [0.5, 1.0, 0.3], [0.1, 0.3, 1.0]]
+        >>> print(jaxreg.glasso_path(cov, [0.6, 0.4, 0.2]).n_edges)
+        [0 1 2]
+    """
+    matrix = as_covariance(cov)
+    settings = as_settings(penalize_diagonal, tol, max_iter, matrix.dtype)
+    given = None if lams is None else as_parameter("lams", lams, matrix.dtype, (None,))
+    return checked(
+        "glasso_path",
+        lambda: fit_path(matrix, default_grid(matrix) if given is None else given, settings),
+        graph_advice(settings, matrix.dtype, "the smallest of lams"),
+        penalty_rules(settings),
+        cov=matrix,
+        lams=given,
+        tol=settings.tol,
+        max_iter=settings.max_iter,
+    )
+
+
+def default_grid(cov: Array) -> Array:
+    """The default of `glasso_lams`, for a covariance that is checked elsewhere."""
+    return _grid(cov, as_parameter("min_ratio", 0.01, cov.dtype), n_lams=30)
+
+
+@core
+def fit_path(cov: Array, lams: Array, settings: Settings) -> PrecisionFit:
+    """A batch of fits, in the order of `lams`. Failure shows in the status alone."""
+    symmetric, valid_cov = symmetric_part(cov), valid_entries("cov", cov)
+
+    @jax.jit  # Traced once, for its shapes and for the loop.
+    def fit_next(history: _History, lam: Array) -> tuple[_History, PrecisionFit]:
+        form = standard_form(symmetric, valid_cov, lam, settings)
+        corr, level = form.problem.corr, lax.stop_gradient(lam)
+        # Z is continuous and piecewise smooth in λ, so the line through its last two values
+        # predicts it well, for no more than the length of the last step.
+        fraction = (level - history.lam) / history.lam_change
+        predicted = (
+            history.joint + jnp.where(fraction > 0, jnp.minimum(fraction, 1), 0) * history.change
+        )
+        is_first = jnp.isnan(history.lam)
+        outcome = solve_problem(
+            form.problem, jnp.where(is_first, cold_start(corr), predicted), "glasso"
+        )
+        fit = finish(form, outcome, (cov, lam))
+        joint = outcome.estimate.precision + outcome.estimate.cov - corr
+        # A fit that failed or stopped short is no guide to the next.
+        reached = jnp.where(fit.info.ok, level, jnp.nan)
+        return _History(joint, joint - history.joint, reached, level - history.lam), fit
+
+    def fill(
+        state: tuple[_History, PrecisionFit], index: Array
+    ) -> tuple[tuple[_History, PrecisionFit], None]:
+        history, fits = state
+        history, fit = fit_next(history, lams[index])
+        return (history, jax.tree.map(lambda all_, one: all_.at[index].set(one), fits, fit)), None
+
+    unknown = jnp.full((), jnp.nan, cov.dtype)
+    no_history = _History(jnp.zeros_like(cov), jnp.zeros_like(cov), unknown, unknown)
+    _, shapes = jax.eval_shape(fit_next, no_history, lams[0])
+    blank = jax.tree.map(lambda x: jnp.zeros((len(lams), *x.shape), x.dtype), shapes)
+    (_, fits), _ = lax.scan(fill, (no_history, blank), jnp.argsort(lams, descending=True))
+    return fits
+
+
+@core
+def _grid(cov: Array, min_ratio: Array, *, n_lams: int) -> Array:
+    largest = jnp.where(jnp.eye(len(cov), dtype=bool), 0, jnp.abs(symmetric_part(cov))).max()
+    lams = largest * min_ratio ** jnp.linspace(0, 1, n_lams, dtype=cov.dtype)
+    return nan_where(~all_valid(cov=cov, min_ratio=min_ratio), lams, (cov, min_ratio))

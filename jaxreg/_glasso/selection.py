@@ -1,0 +1,165 @@
+"""Choose the graphical lasso's penalty."""
+
+from typing import Any
+
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg._core.arguments import (
+    as_parameter,
+    as_static_count,
+    require_affordable,
+    require_key,
+    require_option,
+)
+from jaxreg._core.reporting import checked
+from jaxreg._core.results import Status
+from jaxreg._data.labels import reads_labels
+from jaxreg._data.moments import (
+    Data,
+    Moments,
+    PaddedRows,
+    as_data,
+    data_arrays,
+    data_dtype,
+    data_shape,
+    out_of_range,
+    padded,
+)
+from jaxreg._data.padding import pad_rows
+from jaxreg._glasso.advice import graph_advice, penalty_rules
+from jaxreg._glasso.api import as_settings
+from jaxreg._glasso.criteria import RULES, by_cross_validation, by_ebic, by_stars
+from jaxreg._glasso.path import default_grid, fit_path
+from jaxreg._glasso.result import GraphSelection
+from jaxreg._glasso.subsets import (
+    fold_covariances,
+    subsample_covariances,
+    subsample_size,
+    whole_covariance,
+)
+from jaxreg._resampling.folds import as_folds
+from jaxreg._resampling.selection import warn_if_grid_ends_early
+
+
+@reads_labels
+def glasso_select(
+    key: Array | None,
+    data: ArrayLike | Moments,
+    lams: ArrayLike | None = None,
+    *,
+    criterion: str = "ebic",
+    gamma: ArrayLike = 0.5,
+    n_folds: int = 5,
+    folds: ArrayLike | None = None,
+    n_subsamples: int = 20,
+    max_instability: ArrayLike = 0.05,
+    standardize: bool = False,
+    penalize_diagonal: bool = True,
+    tol: ArrayLike | None = None,
+    max_iter: ArrayLike | None = None,
+) -> GraphSelection:
+    """Fit `glasso_path`, and choose one graph by EBIC, cross-validation or StARS.
+
+    - "ebic" minimises n(tr SΘ − log det Θ) + E(log n + 4γ log p), for E edges.
+    - "cv" minimises the mean over folds of tr SΘ − log det Θ, with S from the test rows, centred
+      and scaled as the training rows were. It aims at prediction, and keeps many weak edges. A
+      plain call warns if the best penalty is the smallest and the score is still clearly falling.
+    - "stars" refits on subsamples of 10√n rows (0.8n up to n = 144). If a fraction θ of them hold
+      an edge, the instability is the mean of 2θ(1 − θ) over all pairs, and a penalty's score is the
+      worst instability at or above it. The smallest penalty within `max_instability` is chosen,
+      or the largest if there is none.
+
+    Args:
+        key: A random key. EBIC needs none, and for "cv" None gives contiguous folds.
+        data: Observations in rows, shape (n, p); for EBIC also `Moments`.
+        lams: Penalties, shape (m,), in any order. By default those of `glasso_lams`.
+        criterion: "ebic", "cv" or "stars" (static).
+        gamma: EBIC's γ ≥ 0. Zero gives BIC, and larger values give fewer edges.
+        n_folds: How many folds "cv" uses (static).
+        folds: For "cv", each row's fold, from 0, in place of the random split. Concrete folds set
+            their own number if `n_folds` is left alone.
+        n_subsamples: How many subsamples "stars" draws (static).
+        max_instability: The bound for "stars". R's huge doubles both the score and this bound.
+        standardize: Whether to fit correlations, recomputed in each fold or subsample. The fit is
+            then on their scale. Static.
+        penalize_diagonal: Whether the penalty covers the diagonal of Θ. Static.
+        tol: The bound on each fit's `info.error`; by default 1e-8, or 5e-4 in float32.
+        max_iter: The most iterations for each fit; by default 1000.
+
+    Returns:
+        A `GraphSelection`.
+
+    Example:
+        >>> import jaxreg, numpy as np
+        >>> cov = np.array([[1.0, 0.5, 0.0], [0.5, 1.0, 0.0], [0.0, 0.0, 1.0]])
+        >>> chosen = jaxreg.glasso_select(None, jaxreg.Moments(cov=cov, n=100), [0.6, 0.4, 0.1])
+        >>> print(chosen.lam, chosen.fit.n_edges)
+        0.1 1
+
+    Source:
+        Foygel and Drton (2010), NeurIPS 23; Liu, Roeder and Wasserman (2010), NeurIPS 23.
+    """
+    require_key(key, optional=criterion != "stars")
+    require_option("criterion", criterion, ("ebic", "cv", "stars"))
+    require_option("standardize", standardize, (True, False))
+    given = as_data(data)
+    _require_suitable(given, criterion, folds)
+    (n, p), dtype, standardize = data_shape(given), data_dtype(given), bool(standardize)
+    settings = as_settings(penalize_diagonal, tol, max_iter, dtype)
+    own_grid = None if lams is None else as_parameter("lams", lams, dtype, (None,))
+    weight = as_parameter("gamma", gamma, dtype)
+    bound = as_parameter("max_instability", max_instability, dtype)
+    n_subsamples = as_static_count("n_subsamples", n_subsamples, least=2)
+    shape = (30 if own_grid is None else len(own_grid), p, p)
+    require_affordable("the path", shape, "pass fewer lams, or fewer variables")
+
+    def select() -> GraphSelection:
+        if criterion == "cv":  # This may refuse the folds, so it comes before any compiling.
+            row_folds, count = as_folds(key, n, n_folds, folds)
+        rows: Any = padded(given, key, folds, own_grid, settings, weight, bound)
+        if isinstance(rows, Moments):  # Its n is static, and would be compiled in.
+            rows = Moments(cov=rows.cov, n=1)
+        cov = whole_covariance(rows, standardize)
+        grid = default_grid(cov) if own_grid is None else own_grid
+        if criterion == "ebic":
+            return by_ebic(fit_path(cov, grid, settings), cov, grid, np.asarray(n, dtype), weight)
+        if criterion == "stars":
+            covs = subsample_covariances(
+                key, rows, subsample_size(n), standardize, n_subsamples=n_subsamples
+            )
+            return by_stars(cov, covs, grid, settings, bound)
+        if isinstance(rows, PaddedRows):
+            row_folds = pad_rows(row_folds, len(rows.rows))
+        training, test = fold_covariances(rows, row_folds, standardize, n_folds=count)
+        selection, choice = by_cross_validation(cov, training, test, grid, settings)
+        warn_if_grid_ends_early("glasso_select", choice)
+        return selection
+
+    return checked(
+        "glasso_select",
+        select,
+        {
+            **graph_advice(settings, dtype, "the smallest of lams"),
+            Status.INVALID_INPUT: out_of_range(dtype),
+        },
+        {**penalty_rules(settings), **RULES},
+        **data_arrays(given),
+        lams=own_grid,
+        gamma=weight,
+        max_instability=bound,
+        tol=settings.tol,
+        max_iter=settings.max_iter,
+    )
+
+
+def _require_suitable(data: Data, criterion: str, folds: ArrayLike | None) -> None:
+    if folds is not None and criterion != "cv":
+        raise ValueError(f'folds are used only with criterion="cv", not "{criterion}"')
+    if isinstance(data, Moments) and criterion != "ebic":
+        raise TypeError(f'criterion="{criterion}" needs the rows; only "ebic" takes Moments')
+    n, _ = data_shape(data)
+    # A covariance needs two rows, and so does each subset.
+    if n < (least := 2 if criterion == "ebic" else 3):
+        raise ValueError(f'criterion="{criterion}" needs at least {least} rows, not {n}')

@@ -1,0 +1,70 @@
+"""What the pictures of a graph and of its criterion show."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import jaxreg
+from jaxreg import plot
+
+INFO = jaxreg.Info(status=np.int32(0), n_iter=np.int32(0), error=np.float64(0))
+PRECISION = np.array([[2, 0, -1, 0], [0, 2, 0.5, 0], [-1, 0.5, 2, 0], [0, 0, 0, 1]])
+FIT = jaxreg.PrecisionFit(precision=PRECISION, cov=np.linalg.inv(PRECISION), n_edges=2, info=INFO)
+CHOSEN = jaxreg.GraphSelection(
+    fit=FIT,
+    lam=0.2,
+    lams=np.array([0.4, 0.1, 0.2]),
+    scores=np.array([9.0, 8.0, 7.0]),
+    n_edges=np.array([0, 5, 2]),
+    criterion="ebic",
+    info=INFO,
+)
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+def test_edges_join_their_names_and_show_sign_strength_and_stability(ax):
+    frequency = np.where(PRECISION == -1, 0.5, 1)
+    lines, _ = plot.graph(CHOSEN, names=list("abcd"), frequency=frequency, ax=ax).collections
+
+    def nearest_name(point):
+        return min(ax.texts, key=lambda text: np.hypot(*(text.get_position() - point))).get_text()
+
+    ends = [nearest_name(arc[0]) + nearest_name(arc[-1]) for arc in lines.get_segments()]
+    assert ends == ["bc", "ac"]
+    key = {
+        t.get_text(): line for t, line in zip(ax.legend_.texts, ax.legend_.get_lines(), strict=True)
+    }
+    weak, strong = lines.get_colors()
+    assert_allclose(weak[:3], to_rgb(key["-0.5"].get_color()))
+    assert_allclose(strong, (*to_rgb(key["+0.5"].get_color()), key["50%"].get_alpha()))
+    assert weak[3] == 1
+    assert lines.get_linewidths()[0] < lines.get_linewidths()[1] == key["+0.5"].get_linewidth()
+
+
+def test_a_graph_with_no_edges_still_names_its_variables(ax):
+    plot.graph(replace(FIT, precision=np.eye(4), n_edges=0), ax=ax).figure.canvas.draw()
+    assert [text.get_text() for text in ax.texts] == ["x0", "x1", "x2", "x3"]
+    assert ax.collections[0].get_segments() == []
+
+
+def test_the_criterion_is_drawn_in_order_with_its_choice(ax):
+    curve, choice = plot.criterion(CHOSEN, ax=ax).lines
+    assert_allclose(curve.get_xydata(), [[0.1, 8], [0.2, 7], [0.4, 9]])
+    assert choice.get_xdata()[0] == 0.2
+    assert ax.get_ylabel() == "EBIC"
+
+
+def test_what_cannot_be_drawn_is_refused(ax):
+    for frequency in (np.ones(4), np.full((4, 4), 90)):
+        with pytest.raises(ValueError, match="frequency must"):
+            plot.graph(FIT, frequency=frequency, ax=ax)
+    with pytest.raises(TypeError, match="one result of glasso_select"):
+        plot.criterion(FIT, ax=ax)

@@ -1,0 +1,210 @@
+"""Paths and the choice of a penalty, against R and against sums written out in NumPy.
+
+Nearly all share one shape: 12 variables and 8 penalties.
+"""
+
+import json
+import warnings
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.covariance import graphical_lasso
+
+import jaxreg
+from jaxreg import Status
+from jaxreg._glasso.api import as_settings
+from jaxreg._glasso.criteria import by_stars
+from tests.glasso.graphs import assert_optimal, padded, sample_correlation
+from tests.problems import assert_derivative_matches_differences, no_compilation
+
+FOLDER = Path(__file__).with_name("r_answers")
+R = json.loads((FOLDER / "selection.json").read_text())
+GLASSOFAST = json.loads((FOLDER / "precision.json").read_text())["cases"]
+X, LAMS = np.array(R["X"]), np.array(R["lams"])
+CORR, KEY = np.corrcoef(X.T), jax.random.key(0)
+
+
+@pytest.mark.parametrize("case", GLASSOFAST)
+def test_fits_and_paths_equal_glassofast(case):
+    cov, lams, expected = (np.array(case[name]) for name in ("cov", "lams", "precisions"))
+    diagonal = {"penalize_diagonal": case["penalize_diagonal"]}
+    path = jaxreg.glasso_path(cov, np.resize(lams, 8), **diagonal)
+    assert_allclose(path.precision, np.resize(expected, (8, 12, 12)), rtol=1e-5, atol=1e-6)
+    for solve in (jaxreg.glasso, jaxreg.quic):
+        fits = [np.asarray(solve(padded(cov), lam, **diagonal).precision)[:12, :12] for lam in lams]
+        assert_allclose(fits, expected, rtol=1e-5, atol=1e-6)
+        assert_array_equal(np.array(fits) == 0, expected == 0)
+
+
+def test_the_grid_is_that_of_huge_and_starts_where_the_first_edge_enters():
+    lams = np.asarray(jaxreg.glasso_lams(CORR, n_lams=8, min_ratio=0.05))
+    assert_allclose(lams, LAMS, rtol=1e-9)
+    path = jaxreg.glasso_path(CORR, lams[0] * np.resize([1, 0.999], 8))
+    assert_array_equal(path.n_edges, [0, 1] * 4)
+
+
+@pytest.mark.parametrize("n", [4, 12, 100])
+def test_a_path_in_any_order_is_optimal_throughout(n):
+    cov = sample_correlation(0, n, 12, 0.9)
+    lams = np.array([0.01, np.inf, 0.5, 1e-4, 0.5, 0.49, 0.1, np.inf])
+    path = jax.device_get(jaxreg.glasso_path(cov, lams, penalize_diagonal=False))
+    for i, lam in enumerate(np.minimum(lams, 2)):
+        assert_optimal(path[i], cov, lam * (1 - np.eye(12)))
+
+
+def test_warm_starts_save_iterations():
+    lams = np.geomspace(0.3, 0.25, 8)
+    alone = [int(jaxreg.glasso(padded(CORR), lam).info.n_iter) for lam in lams]
+    assert np.sum(np.asarray(jaxreg.glasso_path(CORR, lams).info.n_iter)[2:]) < 0.8 * sum(alone[2:])
+
+
+def test_ebic_equals_huge():
+    chosen = jaxreg.glasso_select(None, X, LAMS, standardize=True)
+    assert_array_equal(chosen.n_edges, R["huge_ebic"]["n_edges"])
+    # huge scores an empty graph at Θ = I, where the penalised fit is I/(1 + λ).
+    empty = X.size * (1 / (1 + LAMS[0]) + np.log(1 + LAMS[0]))
+    assert_allclose(chosen.scores, [empty, *R["huge_ebic"]["scores"][1:]], rtol=1e-5)
+    assert chosen.lam == R["huge_ebic"]["lam"]
+    assert_optimal(chosen.fit, CORR, float(chosen.lam))
+
+
+def test_ebic_on_moments_equals_qgraph():
+    given, expected = jaxreg.Moments(cov=np.cov(X.T), n=len(X)), R["qgraph"]
+    options = {"gamma": 0.25, "standardize": True, "penalize_diagonal": False}
+    chosen = jaxreg.glasso_select(None, given, expected["lams"], **options)
+    # R's glasso also stops at 1e-4.
+    assert_allclose(chosen.scores, expected["scores"], rtol=1e-4)
+    assert_allclose(chosen.fit.partial_corr - np.eye(12), expected["partial_corr"], atol=1e-4)
+
+
+def test_stars_equals_huge_on_its_subsamples_and_is_close_on_our_own():
+    expected = np.maximum.accumulate(R["huge_stars"]["variability"]) / 2
+    covs = np.stack([np.corrcoef(X[rows].T) for rows in R["huge_stars"]["subsamples"]])
+    same = by_stars(CORR, covs, LAMS, as_settings(True, None, None, float), np.asarray(0.05))
+    # One edge that is all but zero, in one subsample, moves a score by up to 0.0015.
+    assert_allclose(same.scores, expected, atol=0.0015)
+    assert same.lam == R["huge_stars"]["lam"]
+    own = jaxreg.glasso_select(KEY, X, LAMS[::-1], criterion="stars", standardize=True)
+    assert_allclose(np.asarray(own.scores)[::-1], expected, atol=0.025)
+    assert own.lam == LAMS[np.asarray(own.scores)[::-1] <= 0.05].min()
+
+
+def test_stars_takes_the_largest_penalty_if_none_is_stable():
+    assert jaxreg.glasso_select(KEY, X, LAMS, criterion="stars", max_instability=0).lam == LAMS[0]
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_cross_validation_equals_a_loop_over_scikit_learn(standardize):
+    folds, expected = np.arange(150) % 7 % 5, np.zeros(8)
+    for fold in range(5):
+        train, test = X[folds != fold], X[folds == fold]
+        train, test = ((x - train.mean(0)) / train.std(0) ** standardize for x in (train, test))
+        for i, lam in enumerate(LAMS):
+            # Its stopping rule can be met by chance, so it gets a fixed number of sweeps.
+            with warnings.catch_warnings(action="ignore"):
+                _, precision = graphical_lasso(
+                    train.T @ train / len(train), lam, tol=0, enet_tol=1e-12, max_iter=15
+                )
+            deviance = (
+                np.vdot(test.T @ test / len(test), precision) - np.linalg.slogdet(precision)[1]
+            )
+            expected[i] += deviance / 5
+    options = {"standardize": standardize, "penalize_diagonal": False}
+    chosen = jaxreg.glasso_select(None, X, LAMS, criterion="cv", folds=folds, **options)
+    assert_allclose(chosen.scores, expected, rtol=1e-6)
+    assert chosen.lam == LAMS[expected.argmin()]
+
+
+def test_a_key_gives_the_folds_of_make_folds():
+    by_key = jaxreg.glasso_select(KEY, X, LAMS, criterion="cv")
+    given = jaxreg.glasso_select(
+        None, X, LAMS, criterion="cv", folds=jaxreg.make_folds(KEY, 150, 5)
+    )
+    assert_array_equal(by_key.scores, given.scores)
+
+
+def test_cross_validation_warns_of_a_grid_that_ends_too_soon():
+    with pytest.warns(jaxreg.ConvergenceWarning, match="pass lams that end lower"):
+        jaxreg.glasso_select(KEY, X, np.geomspace(4, 1, 8), criterion="cv")
+
+
+@pytest.mark.parametrize("criterion", ["ebic", "cv", "stars"])
+def test_names_are_kept_and_a_new_number_of_rows_compiles_nothing(criterion):
+    frame = pd.DataFrame(X, columns=list("abcdefghijkl"))
+    jaxreg.glasso_select(KEY, frame, LAMS, criterion=criterion)
+    with no_compilation():
+        chosen = jaxreg.glasso_select(KEY, frame[:131], LAMS, criterion=criterion)
+    table = chosen.fit.to_frame()
+    assert chosen.names == tuple(table.index) == tuple(table.columns) == tuple(frame)
+    assert_array_equal(table, chosen.fit.precision)
+
+
+def test_a_path_takes_moments_and_their_names():
+    path = jaxreg.glasso_path(jaxreg.moments(pd.DataFrame(X).add_prefix("v")), LAMS)
+    assert path[3].names[-1] == "v11"
+    assert_optimal(path[3], np.cov(X.T, bias=True), LAMS[3], tol=1e-6)
+    with pytest.raises(TypeError, match="one fit"):
+        path.to_frame()
+
+
+def test_partial_correlations_are_those_of_residuals():
+    partial = np.asarray(jaxreg.glasso_path(CORR, np.zeros(8)).partial_corr)
+    rest = np.c_[np.ones(150), X[:, 2:]]
+    residuals = X[:, :2] - rest @ np.linalg.lstsq(rest, X[:, :2])[0]
+    assert_allclose(partial[0, :2, :2], np.corrcoef(residuals.T), atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "cause"),
+    [
+        ({"criterion": "aic"}, ValueError, "criterion must be one of"),
+        ({"criterion": "stars"}, TypeError, "key must be"),
+        ({"criterion": "cv", "data": jaxreg.Moments(cov=CORR, n=9)}, TypeError, "needs the rows"),
+        ({"criterion": "cv", "folds": np.arange(150) % 3 + 1}, ValueError, "from 0"),
+        ({"folds": np.arange(150) % 3}, ValueError, 'only with criterion="cv"'),
+        ({"data": X[:1]}, ValueError, "at least 2 rows"),
+        ({"data": np.where(X > 5, np.nan, X)}, ValueError, "data must be finite"),
+        ({"data": jaxreg.Moments(cov=np.triu(CORR), n=9)}, ValueError, "symmetric"),
+        ({"gamma": -1}, ValueError, "gamma must be"),
+        ({"max_instability": 0.9}, ValueError, "between 0 and 0.5"),
+        ({"lams": [0.1, np.inf]}, ValueError, "lams must be"),
+        ({"lams": []}, ValueError, "it is empty"),
+    ],
+)
+def test_bad_input_is_refused_before_compiling(options, error, cause):
+    with no_compilation(), pytest.raises(error, match=cause):
+        jaxreg.glasso_select(None, **{"data": X[:, :7], **options})
+
+
+def test_failures_name_their_cause():
+    with pytest.raises(np.linalg.LinAlgError, match=r"in 1 of 8 fits.*smallest of lams"):
+        jaxreg.glasso_path(np.corrcoef(X[:5].T), np.r_[LAMS[:7], 0])
+    with pytest.raises(ValueError, match="too large or small"):
+        jaxreg.glasso_select(None, X * 1e-170, LAMS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("criterion", ["cv", "stars"])
+def test_under_jit_nothing_is_padded_and_the_answer_is_the_same(criterion):
+    @jax.jit
+    def select(key, rows, folds):
+        given = {"folds": folds} if criterion == "cv" else {}
+        return jaxreg.glasso_select(key, rows, LAMS, criterion=criterion, **given)
+
+    folds = np.arange(150) % 5
+    assert_allclose(select(KEY, X, folds).scores, select.__wrapped__(KEY, X, folds).scores, 1e-7)
+    failed = select(KEY, X, folds + 1) if criterion == "cv" else select(KEY, X * np.nan, folds)
+    assert failed.info.status == failed.fit.info.status == Status.INVALID_INPUT
+    assert np.isnan([failed.lam, failed.scores[0], failed.fit.precision[0, 0]]).all()
+
+
+@pytest.mark.slow
+def test_derivatives_of_a_path():
+    def path(cov, lams):
+        return jaxreg.glasso_path(cov, lams, tol=1e-12).precision
+
+    assert_derivative_matches_differences(path, CORR[:5, :5], [0.1, 0.4, 0.2], symmetric=[0])
