@@ -19,15 +19,14 @@ from jaxreg._core.arguments import (
     require_square,
 )
 from jaxreg._core.compiling import core
-from jaxreg._core.derivatives import nan_where
-from jaxreg._core.factorisations import (
-    cholesky,
-)
+from jaxreg._core.derivatives import blank_if_failed, finite_or_zero
+from jaxreg._core.factorisations import cholesky
 from jaxreg._core.linalg import soft_threshold
-from jaxreg._core.reporting import report
+from jaxreg._core.reporting import checked, report
 from jaxreg._core.results import Info, is_concrete, make_info
-from jaxreg._core.validity import all_valid
-from jaxreg._data.design import as_sample
+from jaxreg._core.validity import NON_NEGATIVE, Rules, all_valid
+from jaxreg._data.design import as_sample, blank_deleted_rows
+from jaxreg._data.moments import Moments
 from jaxreg._glm.objective import glm
 from jaxreg._kernels.forms import Kernel, as_kernel, quadratic_form
 
@@ -56,7 +55,7 @@ def ridge(
         X: Predictors, shape (n, p).
         y: Response, shape (n,).
         lam: The penalty λ.
-        weights: Row weights w, shape (n,).
+        weights: Row weights w, shape (n,). Weight 0 deletes the row, whatever it holds.
 
     Example:
         >>> from jaxreg import objectives
@@ -77,7 +76,16 @@ def lasso(
     weights: ArrayLike | None = None,
     penalty_weights: ArrayLike | None = None,
 ) -> Array:
-    """RSS/2n + λ Σ vⱼ|βⱼ|, where n = Σ wᵢ. The arguments are those of `elastic_net`.
+    """RSS/2n + λ Σ vⱼ|βⱼ|, where n = Σ wᵢ.
+
+    Args:
+        coef: The slopes β, shape (p,).
+        intercept: The constant b.
+        X: Predictors, shape (n, p).
+        y: Response, shape (n,).
+        lam: The penalty λ.
+        weights: Row weights w, shape (n,). Weight 0 deletes the row, whatever it holds.
+        penalty_weights: v, shape (p,). Where one is inf, any slope but 0 makes the value inf.
 
     Example:
         >>> from jaxreg import objectives
@@ -107,8 +115,8 @@ def elastic_net(
         X: Predictors, shape (n, p).
         y: Response, shape (n,).
         lam: The penalty λ.
-        l1_ratio: The share a, from 0 to 1.
-        weights: Row weights w, shape (n,).
+        l1_ratio: The fraction a, from 0 to 1.
+        weights: Row weights w, shape (n,). Weight 0 deletes the row, whatever it holds.
         penalty_weights: v, shape (p,). Where one is inf, any slope but 0 makes the value inf.
 
     Example:
@@ -122,14 +130,18 @@ def elastic_net(
 
 
 def glasso(
-    precision: ArrayLike, cov: ArrayLike, lam: ArrayLike, *, penalize_diagonal: bool = True
+    precision: ArrayLike,
+    cov: ArrayLike | Moments,
+    lam: ArrayLike,
+    *,
+    penalize_diagonal: bool = True,
 ) -> Array:
     """−log det Θ + tr(SΘ) + Σ λᵢⱼ|Θᵢⱼ|, over both triangles; inf unless Θ is positive definite.
 
     Args:
         precision: Θ, shape (p, p). Only its symmetric part counts, so gradients are symmetric.
-        cov: S, shape (p, p).
-        lam: The penalty, shape () or (p, p).
+        cov: S, shape (p, p), or `Moments`.
+        lam: The penalty, shape () or (p, p). Where it is inf, any entry but 0 makes the value inf.
         penalize_diagonal: Static. Whether the sum includes i = j.
 
     Example:
@@ -137,7 +149,7 @@ def glasso(
         >>> print(objectives.glasso([[1.0]], [[2.0]], 0.5))
         2.5
     """
-    matrix, cov = as_floats(precision=precision, cov=cov)
+    matrix, cov = as_floats(precision=precision, cov=_matrix_of(cov))
     p = require_square("cov", cov)
     require_shape("precision", matrix, (p, p))
     require_option("penalize_diagonal", penalize_diagonal, (True, False))
@@ -146,14 +158,14 @@ def glasso(
 
 
 def spca(
-    A: ArrayLike, B: ArrayLike, cov: ArrayLike, lam: ArrayLike, *, ridge: ArrayLike = 0.0
+    A: ArrayLike, B: ArrayLike, cov: ArrayLike | Moments, lam: ArrayLike, *, ridge: ArrayLike = 0.0
 ) -> Array:
     """Σᵢ‖xᵢ − ABᵀxᵢ‖²/n + Σⱼ λⱼ‖βⱼ‖₁ + ridge·‖B‖². The estimator also requires AᵀA = I.
 
     Args:
         A: Shape (p, k).
         B: The unscaled loadings βⱼ, shape (p, k).
-        cov: The covariance of the xᵢ with divisor n, shape (p, p).
+        cov: The covariance of the xᵢ with divisor n, shape (p, p), or `Moments`.
         lam: The penalty, shape () or (k,).
         ridge: The penalty on ‖B‖².
 
@@ -162,7 +174,7 @@ def spca(
         >>> print(objectives.spca([[1], [0]], [[1], [0]], [[4, 0], [0, 1]], 0.5))
         1.5
     """
-    targets, loadings, cov = as_floats(A=A, B=B, cov=cov)
+    targets, loadings, cov = as_floats(A=A, B=B, cov=_matrix_of(cov))
     require_shape("A", targets, (require_square("cov", cov), None))
     require_shape("B", loadings, targets.shape)
     inputs = {
@@ -260,13 +272,17 @@ def _shrunk(step: ArrayLike, lam: ArrayLike, update: Array, param: Array) -> Arr
 def _regression_arguments(
     coef: Any, intercept: Any, X: Any, y: Any, lam: Any, weights: Any
 ) -> tuple[tuple[Array, Array], _Arrays]:
-    sample = as_sample(X, y, weights, intercept=True)
+    sample = as_sample(X, y, weights, intercept=True, no_columns_ok=True)
     dtype = sample.y.dtype
     point = (
         as_parameter("coef", coef, dtype, sample.X.shape[1:]),
         as_parameter("intercept", intercept, dtype),
     )
     return point, sample.arrays | {"lam": as_parameter("lam", lam, dtype)}
+
+
+def _matrix_of(cov: Any) -> Any:
+    return cov.cov if isinstance(cov, Moments) else cov
 
 
 def _with_l1(inputs: _Arrays, l1_ratio: Any, penalty_weights: Any) -> _Arrays:
@@ -279,17 +295,30 @@ def _with_l1(inputs: _Arrays, l1_ratio: Any, penalty_weights: Any) -> _Arrays:
 
 def _evaluate(name: str, formula: Any, point: Any, inputs: _Arrays) -> Array:
     """`inputs` are checked. `point` is not, so that a diverging optimiser just sees NaN."""
-    return report(_checked(point, inputs, formula=formula), f"objectives.{name}", **inputs)[0]
+    value, _ = checked(
+        f"objectives.{name}",
+        lambda: _value_and_status(point, inputs, formula=formula),
+        None,
+        _rules_for(formula),
+        **inputs,
+    )
+    return value
+
+
+def _rules_for(formula: Any) -> Rules:
+    return {"lam": NON_NEGATIVE} if formula is _glasso else {}
 
 
 @core
-def _checked(point: Any, inputs: _Arrays, *, formula: Any) -> tuple[Array, Info]:
-    value, valid = formula(*point, **inputs), all_valid(**inputs)
-    info = make_info(error=jnp.zeros_like(value), valid=valid)
-    return nan_where(~valid, value, (point, inputs)), info
+def _value_and_status(point: Any, inputs: _Arrays, *, formula: Any) -> tuple[Array, Info]:
+    value = formula(*point, **inputs)
+    info = make_info(error=jnp.zeros_like(value), valid=all_valid(_rules_for(formula), **inputs))
+    return blank_if_failed(info, value, (point, inputs)), info
 
 
 def _rss(coef: Array, intercept: Array, X: Array, y: Array, weights: Array | None) -> Array:
+    if weights is not None:
+        X, y = (blank_deleted_rows(finite_or_zero(values), weights) for values in (X, y))
     residual = y - intercept - X @ coef
     return residual @ (residual if weights is None else weights * residual)
 
@@ -324,15 +353,15 @@ def _elastic_net(
 
 def _glasso(precision: Array, penalize_diagonal: Array, *, cov: Array, lam: Array) -> Array:
     precision = (precision + precision.T) / 2
-    log_det = 2 * jnp.log(jnp.diagonal(cholesky((precision + precision.T) / 2))).sum()
+    log_det = 2 * jnp.log(jnp.diagonal(cholesky(precision))).sum()
     lam = jnp.where(penalize_diagonal | ~jnp.eye(len(cov), dtype=bool), lam, 0)
     barrier = jnp.where(jnp.isnan(log_det), jnp.inf, -log_det)
-    return barrier + (cov * precision).sum() + _l1(precision, lam)
+    return barrier + (cov * precision).sum() + _l1(precision, jnp.ones((), lam.dtype), lam)
 
 
 def _spca(A: Array, B: Array, *, cov: Array, lam: Array, ridge: Array) -> Array:
-    pushed = cov @ B
-    error = jnp.trace(cov) - 2 * (A * pushed).sum() + ((B.T @ pushed) * (A.T @ A)).sum()
+    cov_B = cov @ B
+    error = jnp.trace(cov) - 2 * (A * cov_B).sum() + ((B.T @ cov_B) * (A.T @ A)).sum()
     return error + _l1(B, lam) + ridge * (B * B).sum()
 
 

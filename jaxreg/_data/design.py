@@ -48,6 +48,11 @@ class LinearFit(Named):
         warn_if_columns_differ(self, X)
         (rows,) = as_floats(X=X)
         require_shape("X", rows, (None, self.coef.shape[-1]))
+        if can_pad(self, rows):
+            # On the host, NumPy spares a compilation for each number of rows.
+            coef, intercept = np.asarray(self.coef), np.asarray(self.intercept)
+            with np.errstate(all="ignore"):
+                return jax.device_put(coef @ np.asarray(rows, coef.dtype).T + intercept[..., None])
         slopes = jnp.einsum("...p,mp->...m", self.coef, rows.astype(self.coef.dtype))
         return slopes + self.intercept[..., None]
 

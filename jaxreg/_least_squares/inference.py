@@ -1,5 +1,7 @@
 """The sampling distribution of least-squares estimates, and the tests that follow from it."""
 
+import dataclasses
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -7,27 +9,26 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxreg._core.arguments import as_parameter
 from jaxreg._core.compiling import core
-from jaxreg._core.factorisations import (
-    cholesky,
-    qr_triangle,
-    solve_lower,
-)
+from jaxreg._core.factorisations import cholesky, qr_triangle, solve_lower
 from jaxreg._core.linalg import epsilon, nonzero_or_one, safe_sqrt
-from jaxreg._core.results import is_concrete, result, static
-from jaxreg._least_squares.svd import identity_outside
+from jaxreg._core.results import Batchable, is_concrete, result, static
+from jaxreg._least_squares.row_space import identity_outside
 from jaxreg._least_squares.tails import f_tail, t_critical, t_tails
 
 
 @result
-class TTest:
-    """Two-sided t tests of contrasts aᵀβ = value. All but `estimate` are NaN if not estimable.
+class TTest(Batchable):
+    """Two-sided t tests of contrasts aᵀβ = value.
+
+    All but `estimate` are NaN for a contrast that is not estimable, or whose robust variance is
+    only rounding. A perfect fit has `stderr` 0, and no statistic.
 
     Attributes:
         estimate: aᵀβ.
         stderr: Its standard error.
         statistic: (estimate − value)/stderr.
         p_value: The probability of a statistic at least as large in size.
-        df_resid: The degrees of freedom.
+        df_resid: The degrees of freedom; with clusters, one fewer than their number.
     """
 
     estimate: Array
@@ -37,14 +38,17 @@ class TTest:
     df_resid: Array
 
     def interval(self, level: ArrayLike = 0.95) -> Array:
-        """Confidence limits for each contrast, with lower and upper on a new last axis."""
-        level = as_level(level, self.estimate.dtype)
-        return limits(self.estimate, self.stderr, self.df_resid, level)
+        """Confidence limits for each contrast, with lower and upper on a new last axis.
+
+        Args:
+            level: The probability of coverage.
+        """
+        return _limits_of_tests(self, as_level(level, self.estimate.dtype))
 
 
 @result
-class FTest:
-    """An F test of several contrasts at once.
+class FTest(Batchable):
+    """An F test of several contrasts at once. It is NaN if their covariance is singular.
 
     Attributes:
         statistic: The Wald statistic over `df_num`.
@@ -76,6 +80,12 @@ class Sampling:
         x_mean: Column means.
         scale: Column scales.
         row_space: An orthonormal basis of the estimable contrasts of scaled slopes, or zeros.
+        intercept: Static. Whether the first parameter is an intercept.
+        perfect: Whether the residuals are only rounding. `cov` is then zero.
+        cov_rounding: For a robust covariance, how much of each variance may be rounding.
+        cluster_df: For a clustered covariance, the number of clusters less one.
+        n_leverage_one: For HC0 to HC3, the number of rows of leverage 1.
+        leverage_one_span: For HC2 and HC3, the projector onto the directions that depend on them.
     """
 
     basis: Array
@@ -88,12 +98,21 @@ class Sampling:
     scale: Array
     row_space: Array
     intercept: bool = static()
+    perfect: Array | None = dataclasses.field(default=None)
+    cov_rounding: Array | None = dataclasses.field(default=None)
+    cluster_df: Array | None = dataclasses.field(default=None)
+    n_leverage_one: Array | None = dataclasses.field(default=None)
+    leverage_one_span: Array | None = dataclasses.field(default=None)
+
+    def df_of_tests(self, df_resid: Array) -> Array:
+        """The degrees of freedom of tests and intervals."""
+        return df_resid if self.cluster_df is None else self.cluster_df
 
     def at_rows(self, X: Array) -> Array:
         """The centred contrasts that give the fitted values at the rows of X."""
         if not self.intercept:
             return X
-        return jnp.concatenate([jnp.ones_like(X[:, :1]), X - self.x_mean[None]], axis=1)
+        return jnp.pad(X - self.x_mean[None], ((0, 0), (1, 0)), constant_values=1)
 
     def centred(self, contrasts: Array) -> Array:
         """Rewrite contrasts of the parameters as contrasts of the centred parameters."""
@@ -110,15 +129,34 @@ class Sampling:
         scaled = jnp.hstack([centred[:, :offset], centred[:, offset:] / self.scale[None]])
         slopes = (scaled / _row_sizes(scaled)[:, None])[:, offset:]
         outside = slopes - slopes @ self.row_space @ self.row_space.T
-        return jnp.abs(outside).max(axis=1) <= epsilon(slopes) ** 0.5
+        return jnp.abs(outside).max(axis=1, initial=0) <= epsilon(slopes) ** 0.5
 
-    def stderr(self, centred: Array) -> Array:
-        """Standard errors of centred contrasts; NaN where they are not estimable."""
+    def directions(self, centred: Array) -> tuple[Array, Array]:
+        """Centred contrasts as rows of size 1 in the coordinates, and the factor taken out."""
         directions = centred @ self.basis
         size = _row_sizes(directions)
-        directions /= size[:, None]
-        stderr = safe_sqrt(((directions @ self.cov) * directions).sum(axis=1)) * size * self.unit
-        return jnp.where(self.estimable(centred), stderr, jnp.nan)
+        return directions / size[:, None], size * self.unit
+
+    def avoids_leverage_one(self, directions: Array) -> Array:
+        """Which directions do not depend on a row that HC2 or HC3 had to leave out."""
+        if self.leverage_one_span is None:
+            return jnp.ones(len(directions), bool)
+        within = jnp.abs(directions @ self.leverage_one_span).max(axis=1)
+        return within <= epsilon(directions) ** 0.5
+
+    def has_variance(self, directions: Array, variance: Array) -> Array:
+        """Which directions have a `variance` that the residuals determine, and not rounding."""
+        known = self.avoids_leverage_one(directions)
+        if self.cov_rounding is None:
+            return known
+        return known & (variance >= directions**2 @ self.cov_rounding)
+
+    def stderr(self, centred: Array) -> Array:
+        """Standard errors of centred contrasts; NaN where the data do not determine them."""
+        directions, size = self.directions(centred)
+        variance = ((directions @ self.cov) * directions).sum(axis=1)
+        known = self.estimable(centred) & self.has_variance(directions, variance)
+        return jnp.where(known, safe_sqrt(variance) * size, jnp.nan)
 
     def estimate(self, centred: Array) -> Array:
         """The estimates of centred contrasts."""
@@ -133,12 +171,18 @@ def as_level(level: ArrayLike, dtype: DTypeLike) -> Array:
     return checked
 
 
-@core
 def limits(estimate: Array, stderr: Array, df: Array, level: Array) -> Array:
     """Stack estimate ∓ t·stderr on a last axis. `df` lines up with the leading axes."""
     critical = t_critical(1 - level, df)
     margin = stderr * jnp.expand_dims(critical, range(df.ndim, stderr.ndim))
     return jnp.stack([estimate - margin, estimate + margin], axis=-1)
+
+
+@core
+def _limits_of_tests(test: TTest, level: Array) -> Array:
+    # Limits of no width around an estimate that is only rounding would exclude zero.
+    stderr = jnp.where(test.stderr == 0, jnp.nan, test.stderr)
+    return limits(test.estimate, stderr, test.df_resid, level)
 
 
 def t_test(sampling: Sampling, df: Array, contrasts: Array, value: Array) -> TTest:
@@ -147,7 +191,7 @@ def t_test(sampling: Sampling, df: Array, contrasts: Array, value: Array) -> TTe
     estimate = sampling.estimate(centred).reshape(contrasts.shape[:-1])
     stderr = sampling.stderr(centred).reshape(contrasts.shape[:-1])
     # Dividing by a NaN would spoil the reverse derivatives of the other contrasts.
-    undefined = jnp.isnan(stderr)
+    undefined = ~(stderr > 0)
     statistic = (estimate - value) / jnp.where(undefined, 1, stderr)
     return TTest(
         estimate=estimate,
@@ -161,39 +205,44 @@ def t_test(sampling: Sampling, df: Array, contrasts: Array, value: Array) -> TTe
 def f_test(sampling: Sampling, df: Array, contrasts: Array, value: Array) -> FTest:
     """Test the rows of `contrasts` together. NaN unless they are independent and estimable."""
     centred = sampling.centred(contrasts)
-    directions = centred @ sampling.basis
-    size = _row_sizes(directions)
-    directions /= size[:, None]
-    distance = (sampling.estimate(centred) - value) / sampling.unit / size
+    directions, size = sampling.directions(centred)
+    distance = (sampling.estimate(centred) - value) / size
     # Any equivalent contrasts give the same test, and orthonormal ones give it accurately.
     padded = jnp.pad(lax.stop_gradient(directions).T, ((0, len(contrasts)), (0, 0)))
     R = qr_triangle(padded)
     independent = jnp.abs(jnp.diagonal(R)) > 16 * len(padded) ** 0.5 * epsilon(R)
     directions, distance = (solve_lower(R.T, x) for x in (directions, distance))
     testable = (independent & sampling.estimable(centred)).all()
-    cov = jnp.where(testable, directions @ sampling.cov @ directions.T, jnp.nan)
-    return _wald_test(distance, cov, jnp.asarray(len(contrasts), jnp.int32), df)
+    tested = jnp.ones(len(contrasts), bool)
+    return _wald_test(sampling, df, directions, jnp.where(testable, distance, jnp.nan), tested)
 
 
 def f_test_of_all_slopes(sampling: Sampling, df: Array) -> FTest:
     """Test that the predictors explain nothing, on as many degrees of freedom as their rank."""
     tested = sampling.kept.at[: int(sampling.intercept)].set(False)
-    distance = jnp.where(tested, sampling.coordinates, 0)
-    cov = jnp.where(tested[:, None] & tested[None], sampling.cov, 0)
-    return _wald_test(distance, cov, tested.sum(dtype=jnp.int32), df, tested)
+    directions = jnp.diag(tested.astype(sampling.cov.dtype))
+    return _wald_test(sampling, df, directions, jnp.where(tested, sampling.coordinates, 0), tested)
 
 
 def _wald_test(
-    distance: Array, cov: Array, df_num: Array, df: Array, tested: Array | bool = True
+    sampling: Sampling, df: Array, directions: Array, distance: Array, tested: Array
 ) -> FTest:
-    tested = jnp.broadcast_to(tested, distance.shape)
-    size = jnp.diagonal(cov).max()
-    exact_fit = size == 0
-    root = cholesky(identity_outside(tested & ~exact_fit, cov / nonzero_or_one(size)))
-    whitened = solve_lower(root, distance)
+    """Test orthonormal `directions`. Rows that are not `tested` are zero, as is their distance."""
+    cov = directions @ sampling.cov @ directions.T
+    size = nonzero_or_one(lax.stop_gradient(jnp.diagonal(cov).max()))
+    # The factor is NaN for a perfect fit, whose covariance is zero.
+    whitened = solve_lower(cholesky(identity_outside(tested, cov / size)), distance)
+    df_num = tested.sum(dtype=jnp.int32)
     statistic = whitened @ whitened / size / df_num.astype(size.dtype)
-    # A robust covariance is singular when too few rows carry its residuals.
-    regular = (jnp.diagonal(root) ** 2 > 4 * len(root) * epsilon(root)).all()
+
+    regular = sampling.avoids_leverage_one(directions).all()
+    if sampling.cov_rounding is not None:
+        # Every combination of the contrasts must have more variance than rounding could give it.
+        margin = cov - (directions * sampling.cov_rounding[None]) @ directions.T
+        root = cholesky(identity_outside(tested, lax.stop_gradient(margin) / size))
+        regular &= (jnp.diagonal(root) > 0).all()
+    if sampling.cluster_df is not None:
+        regular &= df_num <= sampling.cluster_df
     statistic = statistic * jnp.where(regular, jnp.ones_like(size), jnp.nan)
     p_value = f_tail(statistic, df_num, df)
     return FTest(statistic=statistic, p_value=p_value, df_num=df_num, df_resid=df)

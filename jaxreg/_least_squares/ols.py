@@ -2,35 +2,27 @@
 
 from typing import Any
 
-import jax.numpy as jnp
-from jax import Array, lax
-from jax.scipy.linalg import block_diag
+import numpy as np
 from jax.typing import ArrayLike
 
-from jaxreg._core.arguments import require_affordable, require_option
-from jaxreg._core.compiling import core
-from jaxreg._core.derivatives import nan_where
-from jaxreg._core.factorisations import (
-    cholesky,
-    solve_lower,
-)
-from jaxreg._core.linalg import epsilon, mirror, nonzero_or_one, root_mean_square, safe_sqrt
-from jaxreg._core.reporting import X64_ADVICE, report
-from jaxreg._core.results import Status, make_info
-from jaxreg._data.design import Design, Sample, as_sample, make_design
-from jaxreg._least_squares.inference import Sampling
+from jaxreg._core.arguments import as_traced_count, require_affordable, require_option
+from jaxreg._core.reporting import checked, float64_advice, warn
+from jaxreg._core.results import Status, is_concrete, is_plain
+from jaxreg._core.validity import NON_NEGATIVE, Rule
+from jaxreg._data.design import Sample, as_sample
+from jaxreg._data.labels import Names, column_names, reads_labels, variable_names
+from jaxreg._data.padding import pad_rows
+from jaxreg._least_squares.certificate import UNRESOLVED
+from jaxreg._least_squares.clusters import as_cluster_codes, require_two_clusters
+from jaxreg._least_squares.ols_core import fit_ols
 from jaxreg._least_squares.ols_fit import OLSFit
-from jaxreg._least_squares.svd import (
-    UNRESOLVED_ADVICE,
-    factorise_scaled,
-    identity_outside,
-    optimality_error,
-)
-from jaxreg._least_squares.whitening import power_of_two_above, whiten
+from jaxreg._least_squares.summary import cautions
 
-_COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3")
+_COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
+_RULES = {"lags": Rule(NON_NEGATIVE.holds, "at least 0")}
 
 
+@reads_labels
 def ols(
     X: ArrayLike,
     y: ArrayLike,
@@ -38,6 +30,8 @@ def ols(
     weights: ArrayLike | None = None,
     intercept: bool = True,
     cov_type: str = "classical",
+    clusters: Any = None,
+    lags: ArrayLike | None = None,
 ) -> OLSFit:
     """Minimise Σ wᵢ(yᵢ − b − xᵢᵀβ)², with the covariance of the estimates.
 
@@ -45,12 +39,22 @@ def ols(
     deficient design gets the slopes of least norm, with NaN inference where not `estimable`.
 
     Args:
-        X: Predictors, shape (n, p).
-        y: Response, shape (n,).
-        weights: Precision weights w ≥ 0, shape (n,), as in R's `lm`. Weight 0 drops the row.
+        X: Predictors, shape (n, p). Shape (n, 0) gives the model with only an intercept.
+        y: Response, shape (n,), or a frame with one column, as formulaic gives.
+        weights: Precision weights w ≥ 0, shape (n,), as in R's `lm`. Weight 0 deletes the row,
+            whatever it holds.
         intercept: Static. Whether to fit b.
-        cov_type: Static. "classical", or "HC0" to "HC3" to allow for unequal variances. HC2 and
-            HC3 are NaN if a row has leverage 1.
+        cov_type: Static. "classical"; "HC0" to "HC3" to allow for unequal variances; "cluster"
+            to allow also for dependence within `clusters`; or "HAC" (Newey and West) for
+            dependence between rows up to `lags` apart. Under HC2 and HC3, errors that depend on a
+            row of leverage 1 are NaN.
+        clusters: Each row's cluster, shape (n,): numbers, which may be traced, or text,
+            categories, dates or tuples. With G clusters the covariance is multiplied by
+            G/(G − 1)·(n − 1)/(n − rank), and tests have G − 1 degrees of freedom.
+        lags: The longest lag of "HAC", a whole number from 0. Rows must be in the order of time.
+
+    Returns:
+        An `OLSFit`.
 
     Example:
         >>> import jaxreg
@@ -58,112 +62,59 @@ def ols(
         >>> print(fit.params.round(2), fit.t_test().p_value.round(3))
         [0.7 2.2] [0.471 0.035]
     """
-    sample = as_sample(X, y, weights, intercept)
+    sample = as_sample(X, response_column(y), weights, intercept, no_columns_ok=bool(intercept))
     require_option("cov_type", cov_type, _COV_TYPES)
+    _require_exactly_when(cov_type, "cluster", "clusters", clusters)
+    _require_exactly_when(cov_type, "HAC", "lags", lags)
     p = sample.X.shape[1]
     require_affordable("the covariance", (p, p), "ridge at lam=0 gives the same fit without it")
-    advice = {Status.NOT_CONVERGED: UNRESOLVED_ADVICE}
-    if sample.y.dtype == jnp.float32:
-        advice[Status.RANK_DEFICIENT] = (
-            "the design is rank deficient in float32, so this is the minimum-norm fit. "
-            f"If its columns are only nearly dependent, {X64_ADVICE}"
-        )
-    return report(_ols(sample, cov_type=cov_type), "ols", advice, **sample.arrays)
+    codes = None if clusters is None else as_cluster_codes(clusters, sample)
+    n_lags = None if lags is None else as_traced_count("lags", lags)
 
+    def compute() -> OLSFit:
+        padded, padded_codes = sample.padded(codes, n_lags), codes
+        if codes is not None and is_plain((sample, codes)):
+            require_two_clusters(codes)
+            padded_codes = pad_rows(codes, len(padded.y))
+        return fit_ols(padded, padded_codes, n_lags, cov_type=cov_type)
 
-@core
-def _ols(sample: Sample, *, cov_type: str) -> OLSFit:
-    design = make_design(sample)
-    spread = lax.stop_gradient(root_mean_square(design.X, design.share))
-    scale = jnp.where(spread > 0, spread, nonzero_or_one(lax.stop_gradient(jnp.abs(design.x_mean))))
-    d, V, max_rank = factorise_scaled(design, spread, sample.intercept)
-    basis, scores = whiten(sample, design, d, V, scale)
-    kept, rank = d > 0, (d > 0).sum(dtype=jnp.int32)
-
-    # One Cholesky factor makes the scores orthonormal to rounding, and moves with the data.
-    gram = identity_outside(kept, scores.T @ (design.share[:, None] * scores))
-    root = cholesky(gram)
-    polish = solve_lower(root, jnp.diag(kept.astype(gram.dtype))).T
-    basis, orthonormal = basis @ polish, scores @ polish
-
-    unit = power_of_two_above(design.share @ jnp.abs(design.y))
-    y = design.y / unit
-    coordinates = (design.share * y) @ orthonormal
-    residual = y - orthonormal @ coordinates
-    coef, intercept = design.in_original_units(basis @ coordinates * unit)
-    params = coef
-    if sample.intercept:
-        params = jnp.concatenate([intercept[None], coef])
-        basis = block_diag(jnp.ones_like(unit), basis)
-        kept = jnp.pad(kept, (1, 0), constant_values=True)
-        coordinates = jnp.concatenate([design.y_mean[None] / unit, coordinates])
-        orthonormal = jnp.pad(orthonormal, ((0, 0), (1, 0)), constant_values=1)
-
-    df = max_rank - rank
-    mean_square, total_square = design.share @ residual**2, design.share @ y**2
-    noise = _divide_or_nan(mean_square, df.astype(y.dtype))
-    sampling = Sampling(
-        basis=basis,
-        coordinates=coordinates,
-        cov=_coordinate_cov(cov_type, design, orthonormal, residual, kept, noise, df),
-        unit=unit,
-        sigma=safe_sqrt(noise * design.weights.sum()) * unit,
-        kept=kept,
-        x_mean=design.x_mean,
-        scale=scale,
-        row_space=V,
-        intercept=sample.intercept,
-    )
-    each_param = sampling.centred(jnp.eye(len(params), dtype=y.dtype))
-    estimable, directions = sampling.estimable(each_param), each_param @ basis * unit
-    cov = mirror(directions @ sampling.cov @ directions.T)
-    values: dict[str, Any] = {
-        "coef": coef,
-        "intercept": intercept,
-        "params": params,
-        "cov": jnp.where(estimable[:, None] & estimable[None], cov, jnp.nan),
-        "stderr": sampling.stderr(each_param),
-        "sigma2": sampling.sigma**2,
-        "rss": mean_square * design.weights.sum() * unit**2,
-        "r2": 1 - _divide_or_nan(mean_square, total_square),
-        "_sampling": sampling,
+    advice: dict[Status, Any] = {
+        Status.NOT_CONVERGED: UNRESOLVED,
+        Status.RANK_DEFICIENT: lambda fit: _why_deficient(fit, sample, column_names(X)),
     }
-    error, full_rank = optimality_error(design, spread, coef, 0.0), rank == len(coef)
-    converged = (error <= epsilon(y) ** 0.5) | (~full_rank & jnp.isfinite(error))
-    return OLSFit(
-        **nan_where(~design.valid, values, sample),
-        estimable=estimable & design.valid,
-        df_resid=df,
-        cov_type=cov_type,
-        info=make_info(error=error, valid=design.valid, converged=converged, full_rank=full_rank),
-    )
+    fit = checked("ols", compute, advice, _RULES, **sample.arrays, lags=n_lags)
+    if cov_type != "classical" and is_concrete(fit):
+        for caution in cautions(fit):
+            warn(f"ols: {caution}", UserWarning)
+    return fit
 
 
-def _coordinate_cov(
-    cov_type: str,
-    design: Design,
-    orthonormal: Array,
-    residual: Array,
-    kept: Array,
-    noise: Array,
-    df: Array,
-) -> Array:
-    """The covariance of the coefficients of columns that are orthonormal under `design.share`."""
-    if cov_type == "classical":
-        return noise * jnp.diag(kept.astype(noise.dtype))
-    slack = one_minus_leverage(orthonormal, design.share)
-    n_rows = (design.weights > 0).sum(dtype=noise.dtype)
-    spare = df.astype(noise.dtype) / n_rows
-    discount = {"HC0": jnp.ones_like(spare), "HC1": spare, "HC2": slack, "HC3": slack**2}
-    variances = (design.share * residual) ** 2 / discount[cov_type]
-    return jnp.where(df > 0, orthonormal.T @ (variances[:, None] * orthonormal), jnp.nan)
+def response_column(y: Any) -> Any:
+    """The column of a frame that has only one, which is how a formula gives its response."""
+    return np.asarray(y)[:, 0] if len(column_names(y) or ()) == 1 else y
 
 
-def one_minus_leverage(orthonormal: Array, share: Array) -> Array:
-    """1 − hᵢᵢ, given columns that are orthonormal under `share`; NaN where it is only rounding."""
-    slack = 1 - share * (orthonormal**2).sum(axis=1)
-    return jnp.where(slack > 16 * orthonormal.shape[1] ** 0.5 * epsilon(slack), slack, jnp.nan)
+def _require_exactly_when(cov_type: str, kind: str, name: str, value: Any) -> None:
+    if cov_type == kind and value is None:
+        raise ValueError(f'cov_type="{kind}" needs {name}=')
+    if cov_type != kind and value is not None:
+        raise ValueError(f'{name} is only used with cov_type="{kind}", not with "{cov_type}"')
 
 
-def _divide_or_nan(top: Array, bottom: Array) -> Array:
-    return jnp.where(bottom > 0, top / nonzero_or_one(bottom), jnp.nan)
+def _why_deficient(fit: OLSFit, sample: Sample, names: Names | None) -> str:
+    sampling, p = fit._sampling, sample.X.shape[1]
+    rank = int(np.asarray(sampling.kept).sum()) - sample.intercept
+    opening = "the design is rank deficient, so this is the minimum-norm fit"
+    X = np.asarray(sample.X)
+    X = X if sample.weights is None else X[np.asarray(sample.weights) > 0]
+    if len(X) < p + sample.intercept:
+        return f"{opening}: it has more parameters ({p + sample.intercept}) than rows ({len(X)})"
+    idle = np.flatnonzero(((X[0] if sample.intercept else 0) == X).all(axis=0))
+    if rank + len(idle) == p:
+        name = variable_names(None, names, p)[idle[0]]
+        if X[0, idle[0]] == 0:
+            return f"{opening}: column {name!r} is all zero"
+        return f"{opening}: column {name!r} is constant, which the intercept already covers"
+    if X.dtype == np.float32:
+        return f"{opening}. If its columns are only nearly dependent, {float64_advice()}"
+    return f"{opening}; fit.estimable marks the parameters that the data determine"

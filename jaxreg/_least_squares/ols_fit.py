@@ -1,7 +1,7 @@
 """The result of ordinary least squares, with its tests and intervals."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,18 @@ from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_floats, as_parameter, require_option, require_shape
 from jaxreg._core.compiling import core
-from jaxreg._core.results import Status, is_concrete, result, static
+from jaxreg._core.results import is_concrete, result, static
 from jaxreg._data.design import LinearFit
+from jaxreg._data.labels import as_frame, variable_names, warn_if_columns_differ
+from jaxreg._data.padding import can_pad, cut, pad_rows, padded_length
 from jaxreg._least_squares import inference
 from jaxreg._least_squares.inference import FTest, Sampling, TTest
+from jaxreg._least_squares.summary import coefficient_columns, summary_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Contrasts = ArrayLike | str | Sequence[str]
 
 
 @result
@@ -23,8 +31,9 @@ class OLSFit(LinearFit):
 
     Attributes:
         params: The intercept, if one was fitted, then the slopes; shape (q,).
-        cov: The covariance of `params`, shape (q, q); NaN where they are not estimable.
-        stderr: The standard errors of `params`.
+        cov: The covariance of `params`, shape (q, q); NaN where `stderr` is.
+        stderr: The standard errors of `params`; NaN where they are not estimable, or where a robust
+            error would be only rounding. They are 0 for a perfect fit.
         estimable: Which of `params` the data determine. A constant column counts as dropped.
         sigma2: The residual variance, `rss / df_resid`; NaN for an exact fit with no rows to spare.
         rss: The weighted residual sum of squares.
@@ -44,26 +53,34 @@ class OLSFit(LinearFit):
     cov_type: str = static()
     _sampling: Sampling
 
-    def t_test(self, a: ArrayLike | None = None, value: ArrayLike = 0) -> TTest:
+    @property
+    def perfect_fit(self) -> Array:
+        """Whether there are rows to spare, yet the residuals are only rounding. Tests are NaN."""
+        perfect = self._sampling.perfect
+        return self.sigma2 == 0 if perfect is None else perfect
+
+    def t_test(self, a: Contrasts | None = None, value: ArrayLike = 0) -> TTest:
         """Test aᵀ·params = value against a two-sided alternative.
 
         Args:
-            a: One contrast, shape (q,), or one in each row, (m, q). `None` tests each parameter.
+            a: One contrast, shape (q,), or one in each row, (m, q); or the name of a parameter as
+                `summary` shows it, or a list of names. `None` tests each parameter.
             value: The hypothesised value: one for all contrasts, or one each.
         """
         contrasts = self._as_contrasts("a", np.eye(self.params.shape[-1]) if a is None else a)
         value = as_parameter("value", value, self.params.dtype, (), contrasts.shape[:-1])
         return self._for_each_fit(inference.t_test, contrasts, value)
 
-    def f_test(self, R: ArrayLike | None = None, value: ArrayLike = 0) -> FTest:
+    def f_test(self, R: Contrasts | None = None, value: ArrayLike = 0) -> FTest:
         """Test R·params = value. The result is NaN if a row of `R` is not estimable.
 
         Args:
-            R: Linearly independent contrasts, shape (m, q) or (q,). `None` tests all the slopes.
+            R: Linearly independent contrasts, shape (m, q) or (q,); or a list of parameters'
+                names, as `summary` shows them. `None` tests all the slopes.
             value: The hypothesised value: one for all contrasts, or one each.
         """
         p, q = self.coef.shape[-1], self.params.shape[-1]
-        if R is None and is_concrete(value) and np.array_equal(value, 0):
+        if R is None and (p == 0 or (is_concrete(value) and np.array_equal(value, 0))):
             return self._for_each_fit(inference.f_test_of_all_slopes)
         contrasts = self._as_contrasts("R", np.eye(q)[-p:] if R is None else R).reshape(-1, q)
         value = as_parameter("value", value, self.params.dtype, (), (len(contrasts),))
@@ -84,30 +101,68 @@ class OLSFit(LinearFit):
             Lower and upper limits, shape (..., m, 2).
         """
         require_option("kind", kind, ("mean", "prediction"))
+        warn_if_columns_differ(self, X)
         (rows,) = as_floats(X=X)
         require_shape("X", rows, (None, self.coef.shape[-1]))
         level = inference.as_level(level, self.params.dtype)
         rows = rows.astype(self.params.dtype)
-        return self._for_each_fit(_limits_at_rows, rows, level, kind == "prediction")
+        noisy = kind == "prediction"
+        if not can_pad(self, rows, level):
+            return self._for_each_fit(_limits_at_rows, rows, level, noisy)
+        padded = pad_rows(rows, padded_length(*rows.shape))
+        return cut(self._for_each_fit(_limits_at_rows, padded, level, noisy), len(rows), axis=-2)
 
     def summary(self, names: Sequence[str] | None = None) -> str:
         """A table of estimates, tests and 95% limits for one concrete fit.
 
         Args:
-            names: One for each column of X.
+            names: One for each column of X; by default those that the fit remembers.
         """
-        if not is_concrete(self) or self.rss.ndim:
-            raise TypeError("summary needs one concrete fit: call it outside jit, on a single lane")
-        p = len(self.coef)
-        labels = [f"x{j}" for j in range(p)] if names is None else [str(name) for name in names]
-        if len(labels) != p or isinstance(names, str):
-            raise ValueError(f"names must list one name for each of the {p} columns of X")
-        labels = ["intercept"] * self._sampling.intercept + labels
-        return "\n".join([*_coefficient_table(self, labels), "", *_overall_figures(self)])
+        self._require_one_concrete_fit("summary")
+        return summary_text(self, self._labels(names))
 
-    def _as_contrasts(self, name: str, contrasts: ArrayLike) -> Array:
+    def to_frame(
+        self, names: Sequence[str] | None = None, *, level: float = 0.95
+    ) -> "pd.DataFrame":
+        """A pandas frame with a row for each parameter, the intercept first.
+
+        Its columns are estimate, stderr, t, p, and the confidence limits lower and upper.
+
+        Args:
+            names: One for each column of X; by default those that the fit remembers.
+            level: The probability that the limits cover.
+        """
+        self._require_one_concrete_fit("to_frame")
+        return as_frame(coefficient_columns(self, level), self._labels(names))
+
+    def _require_one_concrete_fit(self, method: str) -> None:
+        if not is_concrete(self) or self.rss.ndim:
+            raise TypeError(
+                f"{method} needs one concrete fit: call it outside jit, and pick one from a batch "
+                "with fits[i]"
+            )
+
+    def _labels(self, names: Sequence[str] | None = None) -> list[str]:
+        slopes = variable_names(self, names, self.coef.shape[-1])
+        return ["intercept"] * self._sampling.intercept + slopes
+
+    def _as_contrasts(self, argument: str, contrasts: Any) -> Array:
         q = self.params.shape[-1]
-        return as_parameter(name, contrasts, self.params.dtype, (q,), (None, q))
+        if isinstance(contrasts, str):
+            contrasts = np.eye(q)[self._position_of(contrasts)]
+        elif _are_names(contrasts):
+            contrasts = np.eye(q)[[self._position_of(name) for name in contrasts]]
+        return as_parameter(argument, contrasts, self.params.dtype, (q,), (None, q))
+
+    def _position_of(self, name: str) -> int:
+        labels = self._labels()
+        if labels.count(name) > 1:
+            raise ValueError(f"several parameters are named {name!r}; pass a contrast instead")
+        if name not in labels:
+            shown = ", ".join(map(repr, labels[:20])) + ", …" * (len(labels) > 20)
+            hint = "" if self.names else ". Only a plain call on a frame remembers its columns"
+            raise ValueError(f"no parameter is named {name!r}; the names are {shown}{hint}")
+        return labels.index(name)
 
     def _for_each_fit(self, method: Callable[..., Any], *arguments: Any) -> Any:
         return _over_batch(self._sampling, self.df_resid, arguments, method=method)
@@ -118,7 +173,7 @@ def _over_batch(
     sampling: Sampling, df: Array, arguments: Any, *, method: Callable[..., Any]
 ) -> Any:
     def apply(sampling: Sampling, df: Array) -> Any:
-        return method(sampling, df, *arguments)
+        return method(sampling, sampling.df_of_tests(df), *arguments)
 
     for _ in range(df.ndim):
         apply = jax.vmap(apply)
@@ -140,34 +195,8 @@ def _has_dependent_rows(matrix: np.ndarray) -> bool:
     return bool(np.linalg.matrix_rank(matrix) < len(matrix))
 
 
-def _coefficient_table(fit: OLSFit, labels: list[str]) -> list[str]:
-    test = fit.t_test()
-    lower, upper = np.asarray(test.interval()).T
-    columns = {
-        "estimate": (fit.params, ".6g"),
-        "stderr": (test.stderr, ".4g"),
-        "t": (test.statistic, ".4g"),
-        "p": (test.p_value, ".3g"),
-        "2.5%": (lower, ".4g"),
-        "97.5%": (upper, ".4g"),
-    }
-    width = max(map(len, labels))
-    lines = [label.ljust(width) for label in ["", *labels]]
-    for title, (values, style) in columns.items():
-        cells = [title, *(format(value, style) for value in values.tolist())]
-        width = max(map(len, cells)) + 2
-        lines = [line + cell.rjust(width) for line, cell in zip(lines, cells, strict=True)]
-    notes = ["", *("" if known else "  not estimable" for known in fit.estimable.tolist())]
-    return [line + note for line, note in zip(lines, notes, strict=True)]
-
-
-def _overall_figures(fit: OLSFit) -> list[str]:
-    test, df, r2 = fit.f_test(), int(fit.df_resid), float(fit.r2)
-    adjusted = 1 - (1 - r2) * (df + int(test.df_num)) / df if df else np.nan
-    return [
-        f"Residual standard error {float(fit._sampling.sigma):.4g} on {df} degrees of freedom",
-        f"R-squared {r2:.4f}, adjusted {adjusted:.4f}",
-        f"F {float(test.statistic):.4g} on {int(test.df_num)} and {df} degrees of freedom, "
-        f"p {float(test.p_value):.3g}",
-        f"Covariance {fit.cov_type}, status {Status(int(fit.info.status)).name}",
-    ]
+def _are_names(contrasts: Any) -> bool:
+    if isinstance(contrasts, Array) or hasattr(contrasts, "columns") or np.isscalar(contrasts):
+        return False
+    is_list = getattr(contrasts, "ndim", 1) == 1 and len(contrasts) > 0
+    return is_list and all(isinstance(entry, str) for entry in contrasts)

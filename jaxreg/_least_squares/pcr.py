@@ -4,25 +4,36 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_traced_count
 from jaxreg._core.compiling import core
-from jaxreg._core.derivatives import implicit, nan_where
-from jaxreg._core.factorisations import (
-    cholesky,
-    cholesky_solve,
-    solve,
-)
+from jaxreg._core.derivatives import blank_if_failed, implicit
+from jaxreg._core.factorisations import cholesky, cholesky_solve, solve
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square
-from jaxreg._core.reporting import report
-from jaxreg._core.results import Status, make_info
-from jaxreg._data.design import LinearFit, Sample, as_sample, make_design
-from jaxreg._least_squares.svd import UNRESOLVED_ADVICE, identity_outside
-from jaxreg._least_squares.svd_derivative import Decomposed, decompose, evaluate
+from jaxreg._core.reporting import checked
+from jaxreg._core.results import Info, Status, make_info
+from jaxreg._core.validity import Rule
+from jaxreg._data.design import LinearFit, Sample, as_sample
+from jaxreg._data.labels import reads_labels
+from jaxreg._least_squares.certificate import (
+    UNRESOLVED,
+    excess_by_direction,
+    needs_objective_check,
+    residuals_at,
+    rounding_advice,
+)
+from jaxreg._least_squares.row_space import identity_outside
+from jaxreg._least_squares.svd_derivative import DesignWithSVD, evaluate, with_svd
+
+_UNRESOLVED_OR_TIED = (
+    f"{UNRESOLVED}. Or the last component kept has nearly the variance of the next, so that "
+    "rounding decides between them; then keep both or neither"
+)
 
 
+@reads_labels
 def pcr(
     X: ArrayLike,
     y: ArrayLike,
@@ -41,10 +52,14 @@ def pcr(
         X: Predictors, shape (n, p).
         y: Response, shape (n,).
         n_components: From 0 to min(n, p). It may be traced; `jax.vmap` over it factorises X once.
-        weights: Row weights w ≥ 0, shape (n,). They also weight the components.
+        weights: Row weights w ≥ 0, shape (n,). They also weight the components. Weight 0 deletes
+            the row, whatever it holds.
         intercept: Static. Whether to centre the data and fit b.
         standardize: Static. Whether to take the components of columns scaled to unit variance.
             `coef` is in the units of X either way.
+
+    Returns:
+        A `LinearFit`.
 
     Example:
         >>> import jaxreg
@@ -52,90 +67,126 @@ def pcr(
         >>> print(abs(jaxreg.pcr(X, [2, -2, 1, -1], 1).coef).round(3))
         [1. 0.]
     """
-    sample = as_sample(X, y, weights, intercept, standardize)
-    advice = {
-        Status.INVALID_INPUT: f"n_components must be from 0 to min(n, p) = {min(sample.X.shape)}",
-        Status.NOT_CONVERGED: UNRESOLVED_ADVICE,
-    }
-    fit = _pcr(sample, as_traced_count("n_components", n_components))
-    return report(fit, "pcr", advice, **sample.arrays)
+    sample = as_sample(X, y, weights, intercept, standardize, no_columns_ok=bool(intercept))
+    count, most = as_traced_count("n_components", n_components), min(sample.X.shape)
+    return checked(
+        "pcr",
+        lambda: _pcr(sample.padded(count), count, most),
+        {**rounding_advice("lower n_components"), Status.NOT_CONVERGED: _UNRESOLVED_OR_TIED},
+        {"n_components": Rule(lambda k: (k >= 0) & (k <= most), f"from 0 to min(n, p) = {most}")},
+        **sample.arrays,
+        n_components=count,
+    )
 
 
 @core
-def _pcr(sample: Sample, n_components: Array) -> LinearFit:
-    data = decompose(make_design(sample), sample.intercept)
+def _pcr(sample: Sample, n_components: Array, most: Array | int) -> LinearFit:
+    """`most` is min(n, p) before any padding."""
+    data = with_svd(sample)
     scaled_coef = evaluate(_from_svd, _from_moving_subspace, data, n_components)
-    error = _optimality_error(data, n_components, scaled_coef)
-    valid = data.design.valid & (n_components >= 0) & (n_components <= min(sample.X.shape))
-    coef, intercept = nan_where(~valid, data.design.in_original_units(scaled_coef), sample)
-    info = make_info(error=error, valid=valid, converged=error <= epsilon(error) ** 0.5)
-    return LinearFit(coef=coef, intercept=intercept, info=info)
+    valid = data.design.valid & (n_components >= 0) & (n_components <= most)
+    info = _certify(*lax.stop_gradient((data, scaled_coef)), n_components, valid)
+    coef, intercept = blank_if_failed(info, data.design.in_original_units(scaled_coef), sample)
+    return LinearFit(coef=coef[: sample.X.shape[1]], intercept=intercept, info=info)
 
 
-def _leading(data: Decomposed, n_components: Array) -> Array:
-    kept = data.factors.kept
+def _leading(data: DesignWithSVD, n_components: Array) -> Array:
+    kept = data.svd.kept
     return kept & (jnp.cumsum(kept, dtype=jnp.int32) <= n_components)
 
 
-def _from_svd(data: Decomposed, n_components: Array) -> Array:
-    factors = data.factors
-    coordinates = data.root_weighted_y @ factors.U / nonzero_or_one(factors.d)
-    return factors.V @ jnp.where(_leading(data, n_components), coordinates, 0)
+def _from_svd(data: DesignWithSVD, n_components: Array) -> Array:
+    svd = data.svd
+    coordinates = data.root_weighted_y @ svd.U / nonzero_or_one(svd.d)
+    return svd.V @ jnp.where(_leading(data, n_components), coordinates, 0)
 
 
-def _optimality_error(data: Decomposed, n_components: Array, coef: Array) -> Array:
-    """The residual's largest correlation with a component, relative to the terms that form it."""
-    design, factors = data.design, data.factors
-    size = nonzero_or_one(design.share @ jnp.abs(design.y) + factors.spread @ jnp.abs(coef))
-    pull = (design.share * (design.y - design.X @ coef) / size) @ design.X @ factors.V
-    reach = root_mean_square(factors.spread[:, None] * factors.V, jnp.ones_like(coef))
-    return jnp.where(_leading(data, n_components), jnp.abs(pull) / nonzero_or_one(reach), 0).max()
+def _certify(data: DesignWithSVD, coef: Array, n_components: Array, valid: Array) -> Info:
+    """The error is the residual's largest correlation with a component, relative to its terms."""
+    svd, leading = data.svd, _leading(data, n_components)
+    residuals = residuals_at(data.design, svd.spread, coef, 0.0)
+    lengths = root_mean_square(svd.spread[:, None] * svd.V, jnp.ones_like(coef))
+    gradient = (residuals.gradient * svd.spread) @ svd.V
+    error = jnp.where(leading, jnp.abs(gradient) / nonzero_or_one(lengths), 0).max()
+    accurate, determined = error <= epsilon(error) ** 0.5, jnp.asarray(True)
+    if needs_objective_check(coef):
+        excess = excess_by_direction(residuals, data.design, svd, 0.0)
+        within_rank = jnp.where(leading, excess, 0).sum()
+        accurate &= residuals.allows(within_rank + _doubt(data, leading, lengths, residuals.size))
+        # A component that was lost in rounding matters if it is one of those asked for.
+        lost = svd.possible & ~svd.kept & (jnp.arange(len(svd.d), dtype=jnp.int32) < n_components)
+        determined = ~lost.any() | residuals.allows(residuals.rss)
+    return make_info(error=error, valid=valid, converged=accurate, full_rank=determined)
 
 
-def _from_moving_subspace(data: Decomposed, n_components: Array) -> Array:
+def _doubt(data: DesignWithSVD, leading: Array, lengths: Array, size: Array) -> Array:
+    """How much of the RSS depends on how rounding mixed leading components with the others.
+
+    A perturbation turns components i and j into each other by its size over dᵢ − dⱼ (Wedin, 1972).
+    That angle moves the RSS by twice its product with the coordinates of y along the two.
+    """
+    svd, root_weight = data.svd, jnp.sqrt(data.design.weights.sum())
+    d = svd.d / root_weight
+    # A Gram matrix's rounding is relative to its largest eigenvalue, which `accuracy` holds over
+    # the smallest. The graded SVD's is relative to the columns that make up each component.
+    smallest = jnp.where(svd.kept, d, d[0]).min()
+    rounding = 2 * epsilon(d) * lengths + svd.accuracy * smallest * (smallest / nonzero_or_one(d))
+    gap = jnp.maximum(jnp.abs(d[:, None] - d[None]), rounding[:, None])
+    angle = rounding[:, None] / nonzero_or_one(gap)
+    unit = nonzero_or_one(data.design.share @ jnp.abs(data.design.y))
+    coordinates = jnp.abs(data.root_weighted_y / unit @ svd.U) / root_weight
+    first, second = coordinates[:, None], coordinates[None]
+    change = angle * (2 * first * second + angle * jnp.abs(first**2 - second**2))
+    others = (svd.kept & ~leading).astype(d.dtype)
+    return jnp.sqrt(leading.astype(d.dtype) @ change**2 @ others) * (unit / size) ** 2
+
+
+def _from_moving_subspace(data: DesignWithSVD, n_components: Array) -> Array:
     """Regress on V + tilt, where the tilt, zero here, keeps that span the leading subspace.
 
     Only the span moves, so ties within it or outside it do no harm.
     """
     leading = _leading(data, n_components)
-    tilt = jnp.zeros_like(data.factors.V)
+    tilt = jnp.zeros_like(data.svd.V)
     tilt = implicit(jax.grad(_captured_variance), _invert_curvature, tilt, (data, leading))
     basis, scores, gram = _span(tilt, data, leading)
     root = cholesky(identity_outside(leading, gram))
     return basis @ cholesky_solve(root, (data.design.weights * data.design.y) @ scores)
 
 
-def _outward(tilt: Array, data: Decomposed, leading: Array) -> Array:
+def _outward(tilt: Array, data: DesignWithSVD, leading: Array) -> Array:
     """The part of a tilt that turns leading directions out of their span."""
-    inside = jnp.where(leading[None], data.factors.V, 0)
+    inside = jnp.where(leading[None], data.svd.V, 0)
     return jnp.where(leading[None], tilt - inside @ (inside.T @ tilt), 0)
 
 
-def _span(tilt: Array, data: Decomposed, leading: Array) -> tuple[Array, Array, Array]:
-    basis = jnp.where(leading[None], data.factors.V, 0) + _outward(tilt, data, leading)
+def _span(tilt: Array, data: DesignWithSVD, leading: Array) -> tuple[Array, Array, Array]:
+    basis = jnp.where(leading[None], data.svd.V, 0) + _outward(tilt, data, leading)
     scores = data.design.X @ basis
     return basis, scores, scores.T @ (data.design.weights[:, None] * scores)
 
 
-def _captured_variance(tilt: Array, parameters: tuple[Decomposed, Array]) -> Array:
+def _captured_variance(tilt: Array, parameters: tuple[DesignWithSVD, Array]) -> Array:
     """Half the sum of squares within the tilted span; it is stationary at the leading subspace."""
     data, leading = parameters
     basis, _, gram = _span(tilt, data, leading)
     return jnp.trace(solve(identity_outside(leading, basis.T @ basis), gram)) / 2
 
 
-def _invert_curvature(_: Array, parameters: tuple[Decomposed, Array]) -> Callable[[Array], Array]:
+def _invert_curvature(
+    _: Array, parameters: tuple[DesignWithSVD, Array]
+) -> Callable[[Array], Array]:
     data, leading = parameters
-    V, d = data.factors.V, data.factors.d
+    V, d = data.svd.V, data.svd.d
     crossing = ~leading[:, None] & leading[None]
-    tied = crossing & (jnp.abs(d[:, None] - d[None]) <= 16 * data.factors.accuracy * d[None])
+    tied = crossing & (jnp.abs(d[:, None] - d[None]) <= 16 * data.svd.accuracy * d[None])
     gap = jnp.where(tied, jnp.nan, d[:, None] ** 2 - d[None] ** 2)
 
-    def inverse(push: Array) -> Array:
-        within = V.T @ push
+    def inverse(gradient: Array) -> Array:
+        within = V.T @ gradient
         step = V @ jnp.where(crossing, within / gap, 0)
         if len(V) > len(d):  # The directions that a thin SVD leaves out have variance zero.
-            step -= jnp.where(leading[None], (push - V @ within) / d[None] ** 2, 0)
+            step -= jnp.where(leading[None], (gradient - V @ within) / d[None] ** 2, 0)
         return step
 
     return inverse

@@ -1,7 +1,11 @@
-"""Ridge regression in its penalised and constrained forms, and its risk."""
+"""Ridge regression in its penalised and constrained forms, and its risk.
+
+Sources: Hoerl and Kennard (1970); Moré and Sorensen (1983) for the penalty that meets a bound.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,15 +14,23 @@ from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_floats, as_parameter, as_stopping, require_shape
 from jaxreg._core.compiling import core
-from jaxreg._core.derivatives import implicit, nan_where
+from jaxreg._core.derivatives import blank_if_failed, implicit
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square
-from jaxreg._core.reporting import report
-from jaxreg._core.results import Info, Status, make_info, result
+from jaxreg._core.reporting import checked
+from jaxreg._core.results import Batchable, Info, Status, is_concrete, make_info, result
 from jaxreg._core.validity import all_valid
-from jaxreg._data.design import LinearFit, Sample, as_sample, make_design
+from jaxreg._data.design import LinearFit, Sample, as_sample
+from jaxreg._data.labels import reads_labels
+from jaxreg._data.padding import cut
+from jaxreg._least_squares.certificate import (
+    UNRESOLVED,
+    excess_by_direction,
+    needs_objective_check,
+    residuals_at,
+    rounding_advice,
+)
 from jaxreg._least_squares.ridge_formulas import ridge_values, singular_values
-from jaxreg._least_squares.svd import UNRESOLVED_ADVICE, optimality_error
-from jaxreg._least_squares.svd_derivative import Decomposed, decompose
+from jaxreg._least_squares.svd_derivative import DesignWithSVD, with_svd
 
 
 @result
@@ -45,7 +57,7 @@ class RidgeFit(LinearFit):
 
 
 @result
-class RidgeRisk:
+class RidgeRisk(Batchable):
     """The expected squared error of each ridge coefficient in the principal basis.
 
     Attributes:
@@ -61,6 +73,7 @@ class RidgeRisk:
     ratio: Array
 
 
+@reads_labels
 def ridge(
     X: ArrayLike,
     y: ArrayLike,
@@ -78,22 +91,29 @@ def ridge(
         X: Predictors, shape (n, p).
         y: Response, shape (n,).
         lam: The penalty λ ≥ 0, on the scale of scikit-learn's `Ridge`.
-        weights: Row weights w ≥ 0, shape (n,).
+        weights: Row weights w ≥ 0, shape (n,). Weight 0 deletes the row, whatever it holds.
         intercept: Static. Whether to fit the unpenalised b.
         standardize: Static. Whether to penalise the coefficients of columns scaled to unit
             variance. `coef` is in the units of X either way.
+
+    Returns:
+        A `RidgeFit`.
 
     Example:
         >>> import jaxreg
         >>> print(jaxreg.ridge([[0], [1], [2]], [0, 2, 4], 2.0).coef.round(3))
         [1.]
     """
-    sample = as_sample(X, y, weights, intercept, standardize)
+    sample = as_sample(X, y, weights, intercept, standardize, no_columns_ok=bool(intercept))
     lam = as_parameter("lam", lam, sample.y.dtype)
-    advice = {Status.NOT_CONVERGED: UNRESOLVED_ADVICE}
-    return report(_ridge(sample, lam), "ridge", advice, **sample.arrays, lam=lam)
+    advice = rounding_advice("raise lam")
+    fit = checked(
+        "ridge", lambda: _ridge(sample.padded(lam), lam), advice, **sample.arrays, lam=lam
+    )
+    return _without_padding(fit, sample)
 
 
+@reads_labels
 def ridge_constrained(
     X: ArrayLike,
     y: ArrayLike,
@@ -111,7 +131,7 @@ def ridge_constrained(
         X: Predictors, shape (n, p).
         y: Response, shape (n,).
         bound: The largest allowed sum of squared coefficients.
-        weights: Row weights w ≥ 0, shape (n,).
+        weights: Row weights w ≥ 0, shape (n,). Weight 0 deletes the row, whatever it holds.
         intercept: Static. Whether to fit the unconstrained b.
         standardize: Static. Whether the bound is on the coefficients of columns scaled to unit
             variance. `coef` is in the units of X either way.
@@ -126,15 +146,29 @@ def ridge_constrained(
         >>> print(jaxreg.ridge_constrained([[0], [1], [2]], [0, 2, 4], 1.0).lam.round(3))
         2.0
     """
-    sample = as_sample(X, y, weights, intercept, standardize)
+    sample = as_sample(X, y, weights, intercept, standardize, no_columns_ok=bool(intercept))
     bound = as_parameter("bound", bound, sample.y.dtype)
     tol, max_iter = as_stopping(
         tol, max_iter, sample.y.dtype, default_tol=(1e-5, 1e-10), default_max_iter=100
     )
-    fit = _ridge_constrained(sample, bound, tol, max_iter)
-    return report(
-        fit, "ridge_constrained", **sample.arrays, bound=bound, tol=tol, max_iter=max_iter
+    settings = {"bound": bound, "tol": tol, "max_iter": max_iter}
+
+    def why_not_converged(fit: RidgeFit) -> str:
+        error = float(fit.info.error)
+        if float(tol) < 8 * epsilon(bound) and float(tol) < error < 8 * epsilon(bound):
+            return "tol is below the rounding of this float type; raise it"
+        if int(fit.info.n_iter) >= int(max_iter) and error > float(tol):
+            return f"the bound was not met in max_iter = {int(max_iter)} steps; raise max_iter"
+        return UNRESOLVED
+
+    fit = checked(
+        "ridge_constrained",
+        lambda: _ridge_constrained(sample.padded(settings), bound, tol, max_iter),
+        {**rounding_advice("lower the bound"), Status.NOT_CONVERGED: why_not_converged},
+        **sample.arrays,
+        **settings,
     )
+    return _without_padding(fit, sample)
 
 
 def ridge_risk(
@@ -147,6 +181,9 @@ def ridge_risk(
         coef: The true coefficients β in the principal basis: one each, or one for all.
         sigma2: The noise variance σ².
         lam: The penalty λ.
+
+    Returns:
+        A `RidgeRisk`.
 
     Example:
         >>> import jaxreg
@@ -161,50 +198,80 @@ def ridge_risk(
         "sigma2": as_parameter("sigma2", sigma2, d.dtype),
         "lam": as_parameter("lam", lam, d.dtype),
     }
-    return report(_ridge_risk(arrays), "ridge_risk", **arrays)[0]
+    risk, _ = checked("ridge_risk", lambda: _ridge_risk(arrays), **arrays)
+    return risk
+
+
+def _without_padding(fit: RidgeFit, sample: Sample) -> RidgeFit:
+    """Drop the zero singular values that rows of padding add to a wide design."""
+    count = min(sample.X.shape)
+    if not is_concrete(fit) or len(fit.shrinkage) == count:
+        return fit
+    return replace(
+        fit, singular_values=cut(fit.singular_values, count), shrinkage=cut(fit.shrinkage, count)
+    )
+
+
+class _Verdict(NamedTuple):
+    """The error in the gradient, and whether rounding allows the status OK.
+
+    `accurate` speaks of the directions within the numerical rank, and `determined` of the others.
+    """
+
+    error: Array
+    accurate: Array
+    determined: Array | bool
 
 
 @core
 def _ridge(sample: Sample, lam: Array) -> RidgeFit:
-    data = decompose(make_design(sample), sample.intercept)
-    fit, error = _fit_at(data, lam)
-    valid = data.design.valid & all_valid(lam=lam)
-    info = make_info(error=error, valid=valid, converged=error <= epsilon(lam) ** 0.5)
-    return RidgeFit(**nan_where(~valid, fit, (sample, lam)), info=info)
+    data = with_svd(sample)
+    fields, coef = _fit_at(data, sample, lam)
+    verdict = _judge(data, coef, lam, penalised=True)
+    info = make_info(
+        error=verdict.error,
+        valid=data.design.valid & all_valid(lam=lam),
+        converged=verdict.accurate,
+        full_rank=verdict.determined,
+    )
+    return RidgeFit(**blank_if_failed(info, fields, (sample, lam)), info=info)
 
 
 @core
 def _ridge_constrained(sample: Sample, bound: Array, tol: Array, max_iter: Array) -> RidgeFit:
-    data = decompose(make_design(sample), sample.intercept)
+    data = with_svd(sample)
     # Under a bound of zero λ is infinite. Solve for a slack one, then shrink that fit to nothing.
     radius = jnp.sqrt(jnp.where((bound > 0) & jnp.isfinite(bound), bound, 1))
     radius = jnp.where((bound > 0) & jnp.isfinite(bound), radius, jnp.inf)
     lam, n_iter = _penalty_for(*lax.stop_gradient((data, radius, tol)), max_iter)
     lam = implicit(_excess_length, _invert_excess_length, lam, (data, radius))
-    beyond_rounding = (data.factors.d[0] / epsilon(lam)) ** 2
-    fit, stationarity = _fit_at(data, jnp.where(bound == 0, beyond_rounding, lam), bound == 0)
+    beyond_rounding = (data.svd.d[0] / epsilon(lam)) ** 2
+    finite_lam = jnp.where(bound == 0, beyond_rounding, lam)
+    fields, coef = _fit_at(data, sample, finite_lam, infinite=bound == 0)
+    verdict = _judge(data, coef, finite_lam, penalised=False)
 
-    excess = _length(fit["coef"] * data.design.scale) / radius - 1
+    excess = _length(coef) / radius - 1
     infeasibility = jnp.where(lam > 0, jnp.abs(excess), jnp.maximum(excess, 0))
     valid = data.design.valid & all_valid(bound=bound, tol=tol, max_iter=max_iter)
     info = make_info(
-        error=jnp.maximum(infeasibility, stationarity),
+        error=jnp.maximum(infeasibility, verdict.error),
         valid=valid,
         n_iter=n_iter,
-        converged=(infeasibility <= tol) & (stationarity <= epsilon(lam) ** 0.5),
+        converged=(infeasibility <= tol) & verdict.accurate,
+        full_rank=verdict.determined,
     )
-    return RidgeFit(**nan_where(~valid, fit, (sample, bound)), info=info)
+    return RidgeFit(**blank_if_failed(info, fields, (sample, bound)), info=info)
 
 
 def _fit_at(
-    data: Decomposed, lam: Array, infinite: Array | bool = False
+    data: DesignWithSVD, sample: Sample, lam: Array, infinite: Array | bool = False
 ) -> tuple[dict[str, Array], Array]:
-    """The fields of a `RidgeFit`, and its optimality error. If `infinite`, λ stands for ∞."""
+    """The fields of a `RidgeFit`, and the slopes in the design's units. λ may stand for ∞."""
     values = ridge_values(data, lam)
     coef, intercept = data.design.in_original_units(jnp.where(infinite, 0, values.coef))
-    d = singular_values(data)
+    d = singular_values(data)[: min(sample.X.shape)]
     fields = {
-        "coef": coef,
+        "coef": coef[: sample.X.shape[1]],
         "intercept": intercept,
         "lam": jnp.where(infinite, jnp.inf, lam),
         "df": jnp.where(infinite, 0, values.df),
@@ -213,7 +280,18 @@ def _fit_at(
         "loo": values.loo,
         "gcv": values.gcv,
     }
-    return fields, optimality_error(data.design, data.factors.spread, values.coef, lam)
+    return fields, values.coef
+
+
+def _judge(data: DesignWithSVD, coef: Array, lam: Array, *, penalised: bool) -> _Verdict:
+    residuals = residuals_at(data.design, data.svd.spread, coef, lam)
+    small_gradient = residuals.error <= epsilon(coef) ** 0.5
+    if not needs_objective_check(coef):
+        return _Verdict(residuals.error, small_gradient, True)
+    excess = excess_by_direction(residuals, data.design, data.svd, lam)
+    within_rank = jnp.where(data.svd.kept, excess, 0).sum()
+    accurate = small_gradient & residuals.allows(within_rank, penalised=penalised)
+    return _Verdict(residuals.error, accurate, residuals.allows(excess.sum(), penalised=penalised))
 
 
 def _shrinkage(d: Array, lam: Array) -> Array:
@@ -224,30 +302,41 @@ def _length(coef: Array) -> Array:
     return root_mean_square(coef, jnp.ones_like(coef))
 
 
+class _Search(NamedTuple):
+    lam: Array
+    excess: Array  # How far ‖β‖ was above the radius before the last step, relative to it.
+    n_steps: Array
+
+
 def _penalty_for(
-    data: Decomposed, radius: Array, tol: Array, max_iter: Array
+    data: DesignWithSVD, radius: Array, tol: Array, max_iter: Array
 ) -> tuple[Array, Array]:
     """Newton's method on 1/‖β(λ)‖, which is concave, so λ rises from 0 to the root."""
-    d, projection = nonzero_or_one(data.factors.d), data.root_weighted_y @ data.factors.U
+    d, projection = nonzero_or_one(data.svd.d), data.root_weighted_y @ data.svd.U
 
-    def improve(state: Any) -> Any:
-        lam, _, count = state
+    def unfinished(search: _Search) -> Array:
+        return (search.excess > tol) & (search.n_steps < max_iter)
+
+    def newton_step(search: _Search) -> _Search:
+        lam = search.lam
         coef = projection / (d + lam / d)
         length = _length(coef)
         excess = jnp.maximum(length / radius - 1, 0)
         rate = ((coef / nonzero_or_one(length)) ** 2 / d / (d + lam / d)).sum()
-        return lam + excess / nonzero_or_one(rate), excess, count + 1
+        return _Search(lam + excess / nonzero_or_one(rate), excess, search.n_steps + 1)
 
-    start = (jnp.zeros_like(radius), jnp.full_like(radius, jnp.inf), jnp.zeros_like(max_iter))
-    lam, _, n_iter = lax.while_loop(lambda s: (s[1] > tol) & (s[2] < max_iter), improve, start)
-    return lam, n_iter
+    start = _Search(
+        jnp.zeros_like(radius), jnp.full_like(radius, jnp.inf), jnp.zeros_like(max_iter)
+    )
+    end = lax.while_loop(unfinished, newton_step, start)
+    return end.lam, end.n_steps
 
 
-def _excess_length(lam: Array, parameters: tuple[Decomposed, Array]) -> Array:
+def _excess_length(lam: Array, parameters: tuple[DesignWithSVD, Array]) -> Array:
     """Zero at the equivalent penalty: the bound is met exactly, or else λ is zero."""
     data, radius = parameters
     binding = lam > 0
-    stand_in = nonzero_or_one(data.factors.d[0]) ** 2
+    stand_in = nonzero_or_one(data.svd.d[0]) ** 2
     coef = ridge_values(data, jnp.where(binding, lam, stand_in)).coef
     return jnp.where(binding, _length(coef) - radius, lam)
 
@@ -265,5 +354,5 @@ def _ridge_risk(arrays: dict[str, Array]) -> tuple[RidgeRisk, Info]:
     bias2, variance = (lost * coef) ** 2, sigma2 * (kept / nonzero_or_one(d)) ** 2
     ratio = kept**2 + bias2 * d**2 / sigma2
     risk = RidgeRisk(bias2=bias2, variance=variance, mse=bias2 + variance, ratio=ratio)
-    valid = all_valid(**arrays)
-    return nan_where(~valid, risk, arrays), make_info(error=jnp.zeros_like(lam), valid=valid)
+    info = make_info(error=jnp.zeros_like(lam), valid=all_valid(**arrays))
+    return blank_if_failed(info, risk, arrays), info

@@ -1,18 +1,17 @@
-"""Ridge coefficients and their error estimates, from the SVD and from the normal equations."""
+"""Ridge coefficients and their error estimates, from the SVD and from the normal equations.
+
+Source of the leave-one-out and generalised errors: Golub, Heath and Wahba (1979).
+"""
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.factorisations import (
-    cholesky,
-    cholesky_solve,
-    solve,
-    svd,
-)
+from jaxreg._core.factorisations import cholesky, cholesky_solve, solve
+from jaxreg._core.factorisations import svd as thin_svd
 from jaxreg._core.linalg import nonzero_or_one, root_mean_square, safe_sqrt
 from jaxreg._core.results import result
-from jaxreg._least_squares.svd import following_row_space, identity_outside
-from jaxreg._least_squares.svd_derivative import Decomposed, evaluate
+from jaxreg._least_squares.row_space import following_row_space, identity_outside
+from jaxreg._least_squares.svd_derivative import DesignWithSVD, evaluate
 
 
 @result
@@ -25,7 +24,7 @@ class RidgeValues:
     gcv: Array
 
 
-def ridge_values(data: Decomposed, lam: Array) -> RidgeValues:
+def ridge_values(data: DesignWithSVD, lam: Array) -> RidgeValues:
     """Solve at one λ, differentiably."""
     n, p = data.design.X.shape
     return evaluate(
@@ -33,19 +32,19 @@ def ridge_values(data: Decomposed, lam: Array) -> RidgeValues:
     )
 
 
-def singular_values(data: Decomposed) -> Array:
+def singular_values(data: DesignWithSVD) -> Array:
     """The singular values of √W X, differentiably."""
     unused = jnp.zeros((), jnp.int32)
-    return evaluate(lambda data, _: data.factors.d, _moving_singular_values, data, unused)
+    return evaluate(lambda data, _: data.svd.d, _moving_singular_values, data, unused)
 
 
-def _from_svd(data: Decomposed, lam: Array) -> RidgeValues:
-    design, factors = data.design, data.factors
-    U, y = factors.U, data.root_weighted_y
-    unit = nonzero_or_one(lax.stop_gradient(jnp.maximum(factors.d[0], jnp.sqrt(lam))))
+def _from_svd(data: DesignWithSVD, lam: Array) -> RidgeValues:
+    design, svd = data.design, data.svd
+    U, y = svd.U, data.root_weighted_y
+    unit = nonzero_or_one(lax.stop_gradient(jnp.maximum(svd.d[0], jnp.sqrt(lam))))
     # The barrier stops the compiler from dividing once by unit², which can leave the float's range.
-    d, lam = factors.d / unit, lax.optimization_barrier(lam / unit) / unit
-    inverse = jnp.where(factors.kept, 1 / jnp.where(factors.kept, d**2 + lam, 1), 0)
+    d, lam = svd.d / unit, lax.optimization_barrier(lam / unit) / unit
+    inverse = jnp.where(svd.kept, 1 / jnp.where(svd.kept, d**2 + lam, 1), 0)
     projection = y @ U
 
     # The residual and 1 − leverage are each a least-squares part plus λ times a shrinkage part.
@@ -56,11 +55,11 @@ def _from_svd(data: Decomposed, lam: Array) -> RidgeValues:
     residual_rate, slack_rate = U @ (inverse * projection), squares @ inverse
 
     # Where least squares interpolates, the first part is only rounding, and λ cancels.
-    saturated = factors.rank == factors.max_rank
-    noise = 8 * factors.accuracy
+    saturated = svd.rank == svd.max_rank
+    noise = 8 * svd.accuracy
     size = root_mean_square(y, jnp.ones_like(y))
     interpolated = saturated | ((slack <= noise) & (jnp.abs(residual) <= noise * size))
-    spare = (factors.max_rank - factors.rank).astype(d.dtype)
+    spare = (svd.max_rank - svd.rank).astype(d.dtype)
 
     def mean_squared_ratio(cancels: Array, divisor: Array, divisor_rate: Array) -> Array:
         top = jnp.where(cancels, residual_rate, residual + lam * residual_rate)
@@ -70,23 +69,23 @@ def _from_svd(data: Decomposed, lam: Array) -> RidgeValues:
 
     n_rows = (design.weights > 0).sum(dtype=d.dtype)
     return RidgeValues(
-        coef=factors.V @ (d * inverse * projection) / unit,
+        coef=svd.V @ (d * inverse * projection) / unit,
         df=(d**2 * inverse).sum(),
         loo=mean_squared_ratio(interpolated, slack, slack_rate),
         gcv=mean_squared_ratio(saturated, spare / n_rows, inverse.sum() / n_rows),
     )
 
 
-def _from_primal_equations(data: Decomposed, lam: Array) -> RidgeValues:
+def _from_primal_equations(data: DesignWithSVD, lam: Array) -> RidgeValues:
     """Solve (XᵀWX + λI)β = XᵀWy in the fixed basis V, where the matrix is diagonal."""
-    design, factors = data.design, data.factors
+    design, svd = data.design, data.svd
     y, weights = design.y, design.weights
-    row_space = jnp.where(factors.kept[None], factors.V, 0)
-    turning = following_row_space(row_space, design.X, weights, ~factors.kept.all())
-    basis = jnp.where(factors.kept[None], turning, factors.V)
+    row_space = jnp.where(svd.kept[None], svd.V, 0)
+    turning = following_row_space(row_space, design.X, weights, ~svd.kept.all())
+    basis = jnp.where(svd.kept[None], turning, svd.V)
     scores = design.X @ basis
     gram = scores.T @ (weights[:, None] * scores)
-    solved = factors.kept | (lam > 0)
+    solved = svd.kept | (lam > 0)
     root = cholesky(identity_outside(solved, gram + lam * (basis.T @ basis)))
     inverse = cholesky_solve(root, jnp.diag(solved.astype(y.dtype)))
 
@@ -101,13 +100,13 @@ def _from_primal_equations(data: Decomposed, lam: Array) -> RidgeValues:
         coef=basis @ coordinates,
         df=df,
         loo=design.share @ (residual / (1 - leverage)) ** 2,
-        gcv=design.share @ (residual * n_rows / (factors.max_rank.astype(y.dtype) - df)) ** 2,
+        gcv=design.share @ (residual * n_rows / (svd.max_rank.astype(y.dtype) - df)) ** 2,
     )
 
 
-def _from_dual_equations(data: Decomposed, lam: Array) -> RidgeValues:
+def _from_dual_equations(data: DesignWithSVD, lam: Array) -> RidgeValues:
     """Solve (WXXᵀ + λI)α = Wy for β = Xᵀα. With G its inverse, I − hat matrix = λGᵀ."""
-    design, factors = data.design, data.factors
+    design, svd = data.design, data.svd
     X, y, weights = design.X, design.y, design.weights
     counts = weights > 0
     # At λ = 0 a row of weight zero would make the system singular; any diagonal entry serves.
@@ -117,9 +116,9 @@ def _from_dual_equations(data: Decomposed, lam: Array) -> RidgeValues:
     if data.intercept:
         # Centring leaves the weights as a null vector, which is lifted here and projected out.
         averaging = jnp.broadcast_to(design.share[:, None], system.shape)
-        system += nonzero_or_one(factors.d[0]) ** 2 * averaging
+        system += nonzero_or_one(svd.d[0]) ** 2 * averaging
         centring -= averaging
-    singular = (lam == 0) & (factors.rank < factors.max_rank)
+    singular = (lam == 0) & (svd.rank < svd.max_rank)
     inverse = solve(system * jnp.where(singular, jnp.nan, jnp.ones_like(lam)), centring)
 
     residual_rate, slack_rate = y @ inverse, jnp.diagonal(inverse)
@@ -132,9 +131,9 @@ def _from_dual_equations(data: Decomposed, lam: Array) -> RidgeValues:
     )
 
 
-def _moving_singular_values(data: Decomposed, _: Array) -> Array:
-    design, factors = data.design, data.factors
-    _, values, _ = svd(safe_sqrt(design.weights)[:, None] * design.X)
+def _moving_singular_values(data: DesignWithSVD, _: Array) -> Array:
+    design, svd = data.design, data.svd
+    _, values, _ = thin_svd(safe_sqrt(design.weights)[:, None] * design.X)
     # The root of a zero weight has no slope, so such rows enter through their scores.
-    entering = jnp.where(design.weights > 0, 0, design.weights) @ (design.X @ factors.V) ** 2
-    return safe_sqrt(jnp.where(factors.kept, values**2 + entering, 0))
+    entering = jnp.where(design.weights > 0, 0, design.weights) @ (design.X @ svd.V) ** 2
+    return safe_sqrt(jnp.where(svd.kept, values**2 + entering, 0))

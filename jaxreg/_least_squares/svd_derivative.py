@@ -5,6 +5,7 @@ Singular vectors have no derivative where singular values tie, although the fits
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import jax
@@ -14,18 +15,18 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxreg._core.compiling import precise
 from jaxreg._core.results import result, static
-from jaxreg._data.design import Design
-from jaxreg._least_squares.svd import Factors, factorise
+from jaxreg._data.design import Design, Sample, make_design
+from jaxreg._least_squares.svd import DesignSVD, svd_in_given_units
 
 T = TypeVar("T")
 
 
 @result
-class Decomposed:
-    """A design with its factors."""
+class DesignWithSVD:
+    """A design with its SVD."""
 
     design: Design
-    factors: Factors
+    svd: DesignSVD
     intercept: bool = static()
 
     @property
@@ -34,24 +35,28 @@ class Decomposed:
         return jnp.sqrt(lax.stop_gradient(self.design.weights)) * self.design.y
 
 
-def decompose(design: Design, intercept: bool) -> Decomposed:
-    """Factorise a design once, for any number of fits."""
-    return Decomposed(design=design, factors=factorise(design, intercept), intercept=intercept)
+def with_svd(sample: Sample) -> DesignWithSVD:
+    """Factorise a sample once, for any number of fits. One with no columns gets a zero column."""
+    if sample.X.shape[1] == 0:
+        sample = replace(sample, X=jnp.zeros_like(sample.y)[:, None])
+    design = make_design(sample)
+    svd = svd_in_given_units(design, sample.intercept)
+    return DesignWithSVD(design=design, svd=svd, intercept=sample.intercept)
 
 
-Formula = Callable[[Decomposed, Array], T]
+Formula = Callable[[DesignWithSVD, Array], T]
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def evaluate(spectral: Formula[T], smooth: Formula[T], data: Decomposed, setting: Array) -> T:
+def evaluate(spectral: Formula[T], smooth: Formula[T], data: DesignWithSVD, setting: Array) -> T:
     """Evaluate one of two equal formulas, with derivatives of any order.
 
     Args:
         spectral: The cheap and accurate one, which gives the value and the derivatives in the
             scalar `setting` alone.
-        smooth: The one that is traced when the data are differentiated. It may use the factors
+        smooth: The one that is traced when the data are differentiated. It may use the SVD
             only in ways that would be valid for any fixed matrices.
-        data: The design and its factors.
+        data: The design and its SVD.
         setting: A scalar, such as λ.
     """
     return spectral(data, setting)

@@ -7,7 +7,7 @@ All functions broadcast, and give NaN unless the degrees of freedom are positive
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,22 @@ from jaxreg._core.linalg import epsilon
 _MAX_TERMS = 100_000
 _MAX_NEWTON_STEPS = 50
 _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+
+
+class _Newton(NamedTuple):
+    t: Array
+    change: Array  # The last step in log t.
+    n_steps: Array
+
+
+class _Lentz(NamedTuple):
+    """A continued fraction so far, with the ratios of successive numerators and denominators."""
+
+    value: Array
+    upper: Array
+    lower: Array
+    settled: Array
+    n_terms: Array
 
 
 def f_tail(statistic: Array, df_num: Array | int, df_den: Array | int) -> Array:
@@ -39,20 +55,20 @@ def t_critical(alpha: Array, df: Array | int) -> Array:
     alpha, df = jnp.broadcast_arrays(alpha, jnp.asarray(df, alpha.dtype))
     fixed = lax.stop_gradient(jnp.where((alpha > 0) & (alpha < 1), alpha, jnp.nan))
 
-    def unsettled(state: Any) -> Array:
-        _, change, count = state
-        return (jnp.abs(change) > epsilon(alpha) ** (2 / 3)).any() & (count < _MAX_NEWTON_STEPS)
+    def unsettled(state: _Newton) -> Array:
+        moving = jnp.abs(state.change) > epsilon(alpha) ** (2 / 3)
+        return moving.any() & (state.n_steps < _MAX_NEWTON_STEPS)
 
-    def newton_step(state: Any) -> Any:
+    def newton_step(state: _Newton) -> _Newton:
         # The log of the tail is concave in log t, so Newton's method converges from anywhere.
-        t, _, count = state
-        tails = t_tails(t, df)
-        change = jnp.log(tails / fixed) * tails / (2 * _density_of_log(t**2, df / 2, 0.5))
-        return t * jnp.exp(change), change, count + 1
+        tails = t_tails(state.t, df)
+        change = jnp.log(tails / fixed) * tails / (2 * _density_of_log(state.t**2, df / 2, 0.5))
+        return _Newton(state.t * jnp.exp(change), change, state.n_steps + 1)
 
     z = -ndtri(fixed / 2)
-    start = z * (1 + (z**2 + 1) / (4 * df))
-    t = lax.while_loop(unsettled, newton_step, (start, jnp.ones_like(start), 0))[0]
+    guess = z * (1 + (z**2 + 1) / (4 * df))
+    start = _Newton(guess, jnp.ones_like(guess), jnp.zeros((), jnp.int32))
+    t = lax.while_loop(unsettled, newton_step, start).t
     return implicit(_excess_tails, _invert_excess_tails, t, (alpha, df))
 
 
@@ -62,7 +78,8 @@ def _excess_tails(t: Array, parameters: tuple[Array, Array]) -> Array:
 
 
 def _invert_excess_tails(t: Array, parameters: tuple[Array, Array]) -> Callable[[Array], Array]:
-    slope = -2 * _density_of_log(t**2, parameters[1] / 2, 0.5) / t
+    _, df = parameters
+    slope = -2 * _density_of_log(t**2, df / 2, 0.5) / t
     return lambda change: change / slope
 
 
@@ -97,10 +114,10 @@ def _density_of_log(f: Array, a: Array, b: Array | float) -> Array:
 
 def _log_blend(f: Array, weight: Array, other: Array) -> Array:
     """The log of the weighted mean of f and 1."""
-    share = weight / (weight + other)
-    excess = share * (f - 1)
+    fraction = weight / (weight + other)
+    excess = fraction * (f - 1)
     near_one = jnp.log1p(jnp.maximum(excess, -0.5))
-    return jnp.where(excess > -0.5, near_one, jnp.log(share * f + other / (weight + other)))
+    return jnp.where(excess > -0.5, near_one, jnp.log(fraction * f + other / (weight + other)))
 
 
 def _stirling_remainder(z: Array) -> Array:
@@ -115,15 +132,19 @@ def _continued_fraction(f: Array, a: Array, b: Array) -> Array:
     x = a / (a + b * f)
     gap = 1 + a * ((f - 1) / (a / b + f))  # 1 + a(1 − x) − bx
 
-    def add_term(state: Any) -> Any:
+    def unsettled(state: _Lentz) -> Array:
+        return ~state.settled.all() & (state.n_terms < _MAX_TERMS)
+
+    def add_term(state: _Lentz) -> _Lentz:
         value, upper, lower, settled, m = state
         step = m * (b - m) * x / (a + 2 * m - 1)
         numerator = step * x * (a + m - 1) * ((a + b + m - 1) / (a + 2 * m - 1))
         denominator = m + step + (gap + m * (2 - x)) * ((a + m) / (a + 2 * m + 1))
         upper, lower = denominator + numerator / upper, 1 / (denominator + numerator * lower)
         value = jnp.where(settled, value, value * upper * lower)
-        return value, upper, lower, settled | ~(jnp.abs(upper * lower - 1) > epsilon(f)), m + 1
+        settled |= ~(jnp.abs(upper * lower - 1) > epsilon(f))
+        return _Lentz(value, upper, lower, settled, m + 1)
 
     first = gap * (a / (a + 1))
-    start = (first, first, jnp.zeros_like(f), jnp.isnan(first), jnp.ones((), f.dtype))
-    return lax.while_loop(lambda s: ~s[3].all() & (s[4] < _MAX_TERMS), add_term, start)[0]
+    start = _Lentz(first, first, jnp.zeros_like(f), jnp.isnan(first), jnp.ones((), f.dtype))
+    return lax.while_loop(unsettled, add_term, start).value

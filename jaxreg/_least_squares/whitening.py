@@ -2,45 +2,69 @@
 
 The basis is held fixed. Least squares in it is plain, well-conditioned algebra, so it repairs the
 factorisation's rounding and has derivatives of every order, also at tied singular values.
+
+Source of the product without rounding: Ozaki, Ogita, Oishi and Rump (2012), "Error-free
+transformations of matrix multiplication by using fast routines of matrix multiplication".
 """
 
 import math
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.factorisations import (
-    qr,
-    solve_lower,
-)
+from jaxreg._core.factorisations import qr, solve_lower
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.loops import unless
-from jaxreg._data.design import Design, Sample
-from jaxreg._least_squares.svd import following_row_space
+from jaxreg._data.design import Design
+from jaxreg._least_squares.row_space import following_row_space
+from jaxreg._least_squares.svd import svd_of_unit_columns
+
+# Up to this condition number, a plain product loses about one digit to cancellation.
+_WELL_CONDITIONED = 16
 
 
-def whiten(sample: Sample, design: Design, d: Array, V: Array, scale: Array) -> tuple[Array, Array]:
-    """A basis of the minimum-norm slopes, and the centred X times it, nearly orthonormal.
+class Whitened(NamedTuple):
+    """The slopes as `basis @ coordinates`, with k = min(n, p) coordinates.
 
-    Args:
-        sample: The data as given.
-        design: The centred data in their own units.
-        d: The singular values of the scaled design.
-        V: Its right singular vectors.
-        scale: Fixed column scales.
+    Attributes:
+        basis: Shape (p, k). It spans the minimum-norm slopes, and is zero where not `kept`.
+        scores: The centred X times the basis. Its kept columns are nearly orthonormal.
+        kept: Which coordinates lie within the rank.
+        row_space: An orthonormal basis of the rows of X/scale, and zero where not `kept`.
+        spread: Each column's weighted root mean square.
+        scale: `spread`, but positive: a constant column has the size of its value.
+        max_rank: The number of rows that count, less one for an intercept.
     """
-    kept = d > 0
+
+    basis: Array
+    scores: Array
+    kept: Array
+    row_space: Array
+    spread: Array
+    scale: Array
+    max_rank: Array
+
+
+def whiten(design: Design, intercept: bool) -> Whitened:
+    """Find the basis for centred data in their own units."""
+    if design.X.shape[1] == 0:
+        vector, matrix = design.x_mean, design.X[:0]
+        max_rank = (design.weights > 0).sum(dtype=jnp.int32) - int(intercept)
+        return Whitened(matrix, design.X, vector > 0, matrix, vector, vector, max_rank)
+    svd, fixed_design = svd_of_unit_columns(design, intercept), lax.stop_gradient(design)
+    d, kept, V = svd.d, svd.kept, jnp.where(svd.kept[None], svd.V, 0)
+    scale = jnp.where(svd.spread > 0, svd.spread, nonzero_or_one(jnp.abs(fixed_design.x_mean)))
     deficient = ~kept.all() | (len(d) < len(V))
     dual = unless(~deficient, lambda: _least_norm_dual(V, kept, scale), V)
     fixed = dual / nonzero_or_one(d)[None] / scale[:, None]
     basis = following_row_space(fixed, design.X, design.share, deficient)
     scores = design.X @ basis
 
-    # These products cancel by as much as the condition number.
-    well_conditioned = (~kept | (16 * d >= d[0])).all()
-    given, means, rounded = lax.stop_gradient((sample, design, scores))
-    exact = unless(well_conditioned, lambda: _exact_scores(given, means, scale, fixed), rounded)
-    return basis, exact + (scores - rounded)
+    well_conditioned = (~kept | (_WELL_CONDITIONED * d >= d[0])).all()
+    rounded = lax.stop_gradient(scores)
+    exact = unless(well_conditioned, lambda: _exact_scores(fixed_design, scale, fixed), rounded)
+    return Whitened(basis, exact + (scores - rounded), kept, V, svd.spread, scale, svd.max_rank)
 
 
 def _least_norm_dual(V: Array, kept: Array, scale: Array) -> Array:
@@ -56,8 +80,8 @@ def _least_norm_dual(V: Array, kept: Array, scale: Array) -> Array:
     return jnp.where((determined > 0)[:, None] & kept[None], dual, 0)
 
 
-def _exact_scores(sample: Sample, design: Design, scale: Array, basis: Array) -> Array:
-    """Centred X times the basis, with about half as many digits again as the float type has.
+def _exact_scores(design: Design, scale: Array, basis: Array) -> Array:
+    """(X − x_mean) times the basis, with about half as many digits again as the float type has.
 
     Each factor is split into small integers, whose product has no rounding, and a remainder.
     """
@@ -71,8 +95,7 @@ def _exact_scores(sample: Sample, design: Design, scale: Array, basis: Array) ->
     step = power_of_two_above(jnp.abs(basis).max(axis=0))[None] * grid
     whole_basis = jnp.round(basis / step) * step
     rest = jnp.hstack([whole_X, rest_X]) @ jnp.vstack([basis - whole_basis, basis])
-    scores = whole_X @ whole_basis + rest
-    return scores - (design.share @ scores)[None] if sample.intercept else scores
+    return whole_X @ whole_basis + rest
 
 
 def power_of_two_above(size: Array) -> Array:

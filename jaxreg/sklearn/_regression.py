@@ -1,16 +1,12 @@
 """Adapters for regression with squared loss."""
 
-import numbers
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import jax
 import numpy as np
 from jax.typing import ArrayLike
-from sklearn.base import (
-    BaseEstimator,
-    RegressorMixin,
-)
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import jaxreg
@@ -23,9 +19,15 @@ class _Regressor(RegressorMixin, BaseEstimator):
     fit_intercept: bool
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Set `coef_`, `intercept_` and `n_iter_`."""
+        """Set `coef_`, `intercept_` and `n_iter_`.
+
+        Args:
+            X: Predictors, shape (n, p).
+            y: Response, shape (n,).
+            sample_weight: Row weights, shape (n,), or one weight for all rows.
+        """
         rows, response = validate_data(self, X, y, dtype=FLOATS, y_numeric=True)
-        if isinstance(sample_weight, numbers.Real):
+        if sample_weight is not None and np.asarray(sample_weight).ndim == 0:
             sample_weight = np.full(len(rows), sample_weight)
         # An adapter is never traced, so this scope holds a whole computation, as JAX requires.
         with jax.enable_x64(True):

@@ -125,7 +125,7 @@ def test_robust_covariances_are_the_sandwiches():
 
     covs, _ = robust(replacing_last_column(np.arange(50) == 0), Y, FIRST_30)
     assert np.isfinite(covs["HC1"]).all()
-    assert np.isnan(covs["HC3"]).all()
+    assert np.isnan(np.diag(covs["HC3"])).tolist() == [False] * 5 + [True]
 
 
 def test_hat_matrix_and_gauss_markov():

@@ -1,0 +1,80 @@
+"""Covariances of least-squares estimates that allow for unequal variances and for dependence.
+
+The columns here are orthonormal under the weights, so the bread of each sandwich is the identity.
+
+Sources: MacKinnon and White (1985) for HC0 to HC3; Cameron and Miller (2015), "A practitioner's
+guide to cluster-robust inference"; Newey and West (1987).
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxreg._core.linalg import epsilon
+from jaxreg._core.loops import unless
+
+
+class Sandwich(NamedTuple):
+    """A robust covariance of the coordinates. `Sampling` describes the optional fields."""
+
+    cov: Array
+    cluster_df: Array | None = None
+    n_leverage_one: Array | None = None
+    leverage_one_span: Array | None = None
+
+
+def one_minus_leverage(orthonormal: Array, share: Array) -> Array:
+    """1 − hᵢᵢ, given columns that are orthonormal under `share`; 0 where it is only rounding."""
+    complement = 1 - (share[:, None] * orthonormal * orthonormal).sum(axis=1)
+    rounding = 16 * orthonormal.shape[1] ** 0.5 * epsilon(complement)
+    return jnp.where(complement > rounding, complement, 0)
+
+
+def heteroscedastic(
+    kind: str, orthonormal: Array, share: Array, residual: Array, n_rows: Array, df: Array
+) -> Sandwich:
+    """HC0 to HC3. The last two leave out rows of leverage 1, whose terms are 0/0."""
+    complement = one_minus_leverage(orthonormal, share)
+    fitted_exactly = complement == 0
+    complement = jnp.where(fitted_exactly, 1, complement)
+    divisor = {"HC0": 1, "HC1": df / n_rows, "HC2": complement, "HC3": complement**2}[kind]
+    variances = jnp.where(fitted_exactly, 0, (share * residual) ** 2 / divisor)
+    cov = orthonormal.T @ (variances[:, None] * orthonormal)
+    count = fitted_exactly.sum(dtype=jnp.int32)
+    if kind in ("HC0", "HC1"):
+        return Sandwich(cov, n_leverage_one=count)
+
+    # Weighted rows of leverage 1 are orthonormal, so their outer products add to a projector.
+    rows, weights = lax.stop_gradient((orthonormal, jnp.where(fitted_exactly, share, 0)))
+    span = unless(count == 0, lambda: rows.T @ (weights[:, None] * rows), jnp.zeros_like(cov))
+    return Sandwich(cov, n_leverage_one=count, leverage_one_span=span)
+
+
+def clustered(scores: Array, kept_rows: Array, codes: Array, n_rows: Array, df: Array) -> Sandwich:
+    """Sum the rows' scores within clusters, whose `codes` are below the number of rows."""
+    totals = jax.ops.segment_sum(scores, codes, len(codes))
+    sizes = jax.ops.segment_sum(kept_rows.astype(jnp.int32), codes, len(codes))
+    n_clusters = (sizes > 0).sum(dtype=jnp.int32)
+    count = jnp.maximum(n_clusters, 2).astype(scores.dtype)
+    correction = count / (count - 1) * (n_rows - 1) / df
+    return Sandwich(totals.T @ totals * correction, cluster_df=n_clusters - 1)
+
+
+def newey_west(scores: Array, kept_rows: Array, lags: Array) -> Sandwich:
+    """Weight the autocovariance at lag j by 1 − j/(lags + 1), once deleted rows are closed up.
+
+    Two rows that are j apart lie together in lags + 1 − j windows of lags + 1 rows. So the sum is
+    that of the outer products of the windows' totals, at a cost that does not depend on `lags`.
+    """
+    n = len(scores)
+    place = jnp.where(kept_rows, jnp.cumsum(kept_rows, dtype=jnp.int32), n + 1)
+    closed_up = jnp.zeros((n + 1, scores.shape[1]), scores.dtype).at[place].set(scores, mode="drop")
+    before = jnp.cumsum(closed_up, axis=0)  # Row i holds the total of the first i scores.
+    row = jnp.arange(n, dtype=jnp.int32)
+    ending_here = before[1:] - before[jnp.maximum(row - lags, 0)]
+    # Other windows run past the last row. Any that also start before the first have total zero.
+    overhanging = jnp.where((row >= n - lags)[:, None], before[-1:] - before[:-1], 0)
+    products = ending_here.T @ ending_here + overhanging.T @ overhanging
+    return Sandwich(products / (lags.astype(scores.dtype) + 1))

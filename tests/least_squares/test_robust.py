@@ -1,0 +1,208 @@
+"""Robust covariances against statsmodels, and inference that would be only rounding."""
+
+import warnings
+
+import jax
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose, assert_array_equal
+from statsmodels.datasets import grunfeld
+
+from jaxreg import Status, ols, ols_diagnostics
+from tests.problems import BASE_X as X
+from tests.problems import BASE_Y as Y
+from tests.problems import assert_derivative_matches_differences, no_compilation
+
+GROUPS = np.arange(50) % 8
+WEIGHTS = np.random.default_rng(2).uniform(0.5, 2, 50) * (np.arange(50) % 7 > 0)
+KEPT = WEIGHTS > 0
+FIRST_ROWS = np.column_stack([X[:, :2], np.eye(50)[:, :3]])  # Three rows have leverage 1.
+
+
+def by_statsmodels(X, y, weights, cov_type, **settings):
+    model = sm.WLS(y, sm.add_constant(X), weights)
+    return model.fit(cov_type=cov_type, cov_kwds=settings, use_t=True)
+
+
+def clustered(labels, X=X, y=Y, **options):
+    return ols(X, y, cov_type="cluster", clusters=labels, **options)
+
+
+def assert_same_inference(fit, theirs, rows):
+    test, joint = fit.t_test(), fit.f_test()
+    assert_allclose(fit.cov, theirs.cov_params(), rtol=1e-9)
+    assert_allclose(test.p_value, theirs.pvalues, rtol=1e-8)
+    assert_allclose(test.interval(), theirs.conf_int(), rtol=1e-8)
+    assert_allclose([joint.statistic, joint.p_value], [theirs.fvalue, theirs.f_pvalue], rtol=1e-8)
+    at_rows = theirs.t_test(np.column_stack([np.ones(len(rows)), rows]))
+    assert_allclose(fit.interval(rows), at_rows.conf_int(), rtol=1e-8)
+
+
+def test_grunfelds_firms_equal_statsmodels():
+    panel = grunfeld.load_pandas().data
+    rows, firms = panel[["value", "capital"]], pd.factorize(panel.firm)[0]
+    fit = clustered(panel.firm, rows, panel.invest)
+    theirs = by_statsmodels(rows, panel.invest, 1.0, "cluster", groups=firms)
+    assert_same_inference(fit, theirs, rows[:3])
+    assert (fit.df_resid, fit.t_test().df_resid, fit.f_test().df_resid) == (217, 10, 10)
+    assert "11 clusters, so tests have 10 degrees of freedom" in fit.summary()
+
+
+def test_a_deleted_row_needs_no_cluster_and_a_deleted_cluster_does_not_count():
+    weights = WEIGHTS * (GROUPS != 3)
+    kept = weights > 0
+    fit = clustered(np.where(kept, GROUPS, np.nan), weights=weights)
+    theirs = by_statsmodels(X[kept], Y[kept], weights[kept], "cluster", groups=GROUPS[kept])
+    assert_same_inference(fit, theirs, X[:3])
+
+
+@pytest.mark.parametrize("lags", [0, 1, 4, 41])
+def test_newey_west_equals_statsmodels_once_deleted_rows_are_closed_up(lags):
+    fit = ols(X, Y, weights=WEIGHTS, cov_type="HAC", lags=lags)
+    theirs = by_statsmodels(X[KEPT], Y[KEPT], WEIGHTS[KEPT], "HAC", maxlags=lags)
+    assert_same_inference(fit, theirs, X[:3])
+
+
+def test_clusters_may_be_any_labels_and_new_ones_compile_nothing():
+    expected, text = clustered(GROUPS), [f"firm {g}" for g in GROUPS]
+    days = np.datetime64("2020-01-01") + GROUPS
+    pairs = [(g // 2, "ab"[g % 2]) for g in GROUPS]
+    with no_compilation():
+        for labels in (text, pd.Categorical(text), pl.Series(text), days, pairs, -1e18 * GROUPS):
+            assert_allclose(clustered(labels).cov, expected.cov)
+        clustered(GROUPS[:47], X[:47], Y[:47])
+
+
+def test_traced_clusters_and_lags_equal_plain_ones_and_bad_ones_spoil_their_lane():
+    @jax.jit
+    @jax.vmap
+    def both(labels, lags):
+        return clustered(labels), ols(X, Y, cov_type="HAC", lags=lags)
+
+    labels = np.stack([GROUPS * -2.5, np.ones(50), np.where(KEPT, GROUPS, np.nan)])
+    by_cluster, by_lag = jax.device_get(both(labels, np.array([3, -1, 0])))
+    assert_allclose(by_cluster.cov[0], clustered(GROUPS).cov)
+    assert_allclose(by_lag.cov[0], ols(X, Y, cov_type="HAC", lags=3).cov)
+    assert by_cluster.info.status.tolist() == [Status.OK, *[Status.INVALID_INPUT] * 2]
+    assert by_lag.info.status.tolist() == [Status.OK, Status.INVALID_INPUT, Status.OK]
+    assert np.isnan([by_cluster.stderr[1], by_lag.stderr[1]]).all()
+
+
+def test_too_few_clusters_are_reported():
+    with pytest.warns(UserWarning, match="4 clusters are too few to test all 5 slopes"):
+        fit = clustered(GROUPS % 4)
+    assert_allclose(fit.stderr, by_statsmodels(X, Y, 1.0, "cluster", groups=GROUPS % 4).bse)
+    assert np.isnan(fit.f_test().p_value)
+    assert np.isfinite(fit.f_test(np.eye(6)[1:3]).p_value)
+
+
+def test_bad_clusters_and_lags_are_named():
+    for message, call in {
+        "at least 2 clusters": lambda: clustered(KEPT, weights=WEIGHTS),
+        "no label in row 0": lambda: clustered([None, *GROUPS[1:]]),
+        r"clusters must have shape \(50,\)": lambda: clustered(GROUPS[1:], weights=WEIGHTS),
+        "needs clusters=": lambda: clustered(None),
+        'only used with cov_type="cluster"': lambda: ols(X, Y, clusters=GROUPS),
+        "needs lags=": lambda: ols(X, Y, cov_type="HAC"),
+        "lags must be at least 0": lambda: ols(X, Y, cov_type="HAC", lags=-1),
+    }.items():
+        with no_compilation(), pytest.raises(ValueError, match=message):
+            call()
+
+
+@pytest.mark.slow
+def test_time_and_memory_are_linear_in_the_rows():
+    def errors(X, y, labels, lags):
+        return clustered(labels, X, y).stderr, ols(X, y, cov_type="HAC", lags=lags).stderr
+
+    def costs(n):
+        program = jax.jit(errors).lower(np.ones((n, 3)), np.ones(n), np.arange(n), 4).compile()
+        return program.cost_analysis()["flops"], program.memory_analysis().temp_size_in_bytes
+
+    assert (np.divide(costs(100_000), costs(10_000)) < 13).all()
+
+
+@pytest.mark.slow
+def test_robust_errors_are_differentiable():
+    def errors(X, y):
+        fits = clustered(GROUPS, X, y), ols(X, y, cov_type="HAC", lags=2)
+        return jax.numpy.stack([fit.stderr for fit in fits])
+
+    assert_derivative_matches_differences(errors, X, Y)
+
+
+@pytest.mark.slow
+def test_robust_errors_of_a_long_series_in_float32(float32):
+    rng = np.random.default_rng(0)
+    X, noise = np.float32(rng.normal(5, size=(200_000, 2))), rng.standard_normal(200_001)
+    y, groups = np.float32(X[:, 0] + noise[1:] + noise[:-1]), np.arange(200_000) // 20_000
+    exact = X.astype(float), y.astype(float), 1.0
+    theirs = by_statsmodels(*exact, "HAC", maxlags=4)
+    assert_allclose(ols(X, y, cov_type="HAC", lags=4).stderr, theirs.bse, rtol=1e-3)
+    theirs = by_statsmodels(*exact, "cluster", groups=groups)
+    assert_allclose(clustered(groups, X, y).stderr, theirs.bse, rtol=1e-3)
+
+
+IN_BOTH_TYPES = pytest.mark.parametrize(
+    "dtype", [np.float64, pytest.param(np.float32, marks=pytest.mark.slow)]
+)
+
+
+@IN_BOTH_TYPES
+def test_a_row_of_leverage_one_spoils_only_the_errors_that_depend_on_it(dtype):
+    with pytest.warns(UserWarning, match="3 rows have leverage 1"):
+        fit = ols(dtype(FIRST_ROWS), dtype(Y), cov_type="HC3")
+    without = by_statsmodels(X[3:, :2], Y[3:], 1.0, "HC3")
+    assert_allclose(fit.stderr, [*without.bse, *[np.nan] * 3], rtol=1e-4)
+    assert_allclose(fit.f_test(np.eye(6)[1:3]).statistic, without.fvalue, rtol=1e-4)
+    assert np.isnan(fit.f_test().p_value)
+
+
+@IN_BOTH_TYPES
+@pytest.mark.parametrize("options", [{"cov_type": "HC1"}, {"cov_type": "HAC", "lags": 2}])
+def test_a_test_with_a_singular_robust_covariance_is_nan(options, dtype):
+    for y in np.random.default_rng(0).normal(3, size=(20, 50)):
+        with warnings.catch_warnings(action="ignore"):
+            fit = ols(dtype(FIRST_ROWS), dtype(y), **options)
+        # Three dummies vary only through three other parameters, so any four are dependent.
+        assert np.isnan(fit.f_test(np.eye(6)[2:]).p_value)
+        assert np.isnan(fit.t_test(np.array([[1, *FIRST_ROWS[0]]])).p_value)
+        assert np.isfinite(fit.f_test(np.eye(6)[1:3]).p_value)
+
+
+@IN_BOTH_TYPES
+def test_the_means_of_clusters_have_no_clustered_error(dtype):
+    labels = np.arange(50) % 6
+    with pytest.warns(UserWarning, match="would be only rounding"):
+        fit = clustered(labels, dtype(np.eye(6)[labels, 1:]), dtype(Y))
+    assert np.isnan([*fit.stderr, *fit.t_test().p_value, fit.f_test().p_value]).all()
+
+
+@IN_BOTH_TYPES
+def test_a_perfect_fit_says_so_and_a_nearly_perfect_one_keeps_its_tests(dtype):
+    for offset in (0, 1000):
+        rows = dtype(X + offset)
+        y = dtype(3 + rows[:, 0].astype(float) / 3)
+        fit = ols(rows, y)
+        assert fit.perfect_fit
+        assert "perfect fit" in fit.summary()
+        assert np.isnan([*fit.t_test().p_value, fit.f_test().p_value]).all()
+        assert np.isnan(ols_diagnostics(fit, rows, y).studentized).all()
+        noisy = ols(rows, y + dtype(100 * np.finfo(dtype).eps * y.max() * np.sin(np.arange(50))))
+        assert not noisy.perfect_fit
+        assert np.isfinite(noisy.t_test().p_value).all()
+
+
+def test_deleted_rows_may_hold_anything_in_robust_errors_and_diagnostics():
+    def results(X, y):
+        fit = ols(X, y, weights=WEIGHTS, cov_type="HC3")
+        rows = jax.device_get(ols_diagnostics(fit, X, y, weights=WEIGHTS))
+        return np.r_[fit.stderr, rows.leverage, rows.studentized, rows.residuals[KEPT]]
+
+    for code in (np.nan, np.inf, -1e300):
+        spoiled = results(np.where(KEPT[:, None], X, code), np.where(KEPT, Y, code))
+        assert np.isfinite(spoiled).all()
+        assert_array_equal(spoiled, results(X, Y))
