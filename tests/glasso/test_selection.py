@@ -107,7 +107,7 @@ def test_cross_validation_equals_a_loop_over_scikit_learn(standardize):
             # Its stopping rule can be met by chance, so it gets a fixed number of sweeps.
             with warnings.catch_warnings(action="ignore"):
                 _, precision = graphical_lasso(
-                    train.T @ train / len(train), lam, tol=0, enet_tol=1e-12, max_iter=15
+                    train.T @ train / len(train), lam, tol=1e-300, enet_tol=1e-12, max_iter=15
                 )
             deviance = (
                 np.vdot(test.T @ test / len(test), precision) - np.linalg.slogdet(precision)[1]
