@@ -18,12 +18,13 @@ from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_parameter, as_static_count, require_key, require_option
 from jaxreg._core.compiling import core
-from jaxreg._core.reporting import checked, report
-from jaxreg._core.results import Status
+from jaxreg._core.reporting import Advice, checked
+from jaxreg._core.results import Status, is_concrete
 from jaxreg._data.moments import CoreData, Moments, as_data, data_arrays, data_shape, padded
 from jaxreg._glasso.api import precision_settings
-from jaxreg._kernels.forms import Kernel, factor_kernel
-from jaxreg._kernels.inverses import invert, invert_diagonal, invert_sparsely
+from jaxreg._kernels.factor import factor_kernel
+from jaxreg._kernels.forms import Kernel
+from jaxreg._kernels.inverses import invert_diagonal, invert_sparsely, invert_spectrally
 from jaxreg._kernels.loading_cov import (
     LoadingCov,
     bootstrap_loadings,
@@ -32,17 +33,14 @@ from jaxreg._kernels.loading_cov import (
 )
 from jaxreg._pca.api import as_standardize, why_invalid
 from jaxreg._pca.components import decompose
-from jaxreg._sparse_pca.api import NO_NOISE_LEFT, require_noise_left
+from jaxreg._sparse_pca.advice import TIED, no_noise_left
+from jaxreg._sparse_pca.api import require_noise_left
 
 __all__ = ["bootstrap", "diagonal", "factor", "glasso", "inverse", "pinv", "quic"]
 
+# About the square root of float64's rounding unit.
 _PINV_RTOL = 1.5e-8
-_INVERSION_ADVICE = {
-    Status.NO_SOLUTION: "the loading covariance is singular, as it always is when n ≤ p or "
-    "n_replicates ≤ p; use kernels.factor, or kernels.pinv or kernels.glasso",
-    Status.NOT_CONVERGED: "rounding hides the smallest eigenvalues of the loading covariance; "
-    "standardise the data or use kernels.factor",
-}
+_NO_SPREAD = "a principal direction is the same in every replicate, so its covariance is zero"
 
 
 def factor(data: ArrayLike | Moments, n_components: int, *, standardize: bool = False) -> Kernel:
@@ -61,7 +59,8 @@ def factor(data: ArrayLike | Moments, n_components: int, *, standardize: bool = 
     standardize = as_standardize(standardize)
     advice = {
         Status.INVALID_INPUT: lambda _: why_invalid(data, standardize),
-        Status.NO_SOLUTION: NO_NOISE_LEFT,
+        Status.NO_SOLUTION: no_noise_left(standardize),
+        Status.NOT_CONVERGED: TIED,
     }
     return checked(
         "kernels.factor",
@@ -123,21 +122,57 @@ def bootstrap(
 
 
 def inverse(boot: LoadingCov) -> Kernel:
-    """Leng and Wang's kernel, (nĈⱼ)⁻¹. It needs more rows, and more replicates, than variables."""
-    require_dense_fits(_checked(boot))
-    return report(invert(boot, None), "kernels.inverse", _INVERSION_ADVICE)
+    """Leng and Wang's kernel, (nĈⱼ)⁻¹. It needs more rows, and more replicates, than variables.
+
+    Args:
+        boot: The result of `kernels.bootstrap`.
+
+    Returns:
+        A `Kernel` of k dense matrices.
+    """
+    require_dense_fits(_one_bootstrap(boot))
+    advice = {
+        Status.NO_SOLUTION: "the loading covariance is singular, as it is when n ≤ p, "
+        "n_replicates ≤ p, or a column is constant or depends on others; use kernels.factor, "
+        "kernels.pinv or kernels.glasso",
+        Status.NOT_CONVERGED: "rounding hides the smallest eigenvalues of the loading covariance; "
+        "use kernels.factor, or give the variables similar variances",
+    }
+    return checked("kernels.inverse", lambda: invert_spectrally(boot, None), _advice(boot, advice))
 
 
 def pinv(boot: LoadingCov, *, rtol: ArrayLike | None = None) -> Kernel:
-    """The Moore–Penrose kernel, (nĈⱼ)⁺, without eigenvalues below `rtol` (1.5e-8) of the top."""
-    require_dense_fits(_checked(boot))
-    rtol = as_parameter("rtol", _PINV_RTOL if rtol is None else rtol, boot._basis.dtype)
-    return report(invert(boot, rtol), "kernels.pinv", _INVERSION_ADVICE, rtol=rtol)
+    """The Moore–Penrose kernel, (nĈⱼ)⁺.
+
+    Args:
+        boot: The result of `kernels.bootstrap`.
+        rtol: Eigenvalues below this fraction of the largest count as zero; 1.5e-8 by default.
+
+    Returns:
+        A `Kernel` of k dense matrices.
+    """
+    require_dense_fits(_one_bootstrap(boot))
+    cut = as_parameter("rtol", _PINV_RTOL if rtol is None else rtol, boot._basis.dtype)
+    advice = {
+        Status.NO_SOLUTION: _NO_SPREAD,
+        Status.NOT_CONVERGED: "rounding hides the smallest eigenvalues that rtol keeps; raise rtol",
+    }
+    return checked(
+        "kernels.pinv", lambda: invert_spectrally(boot, cut), _advice(boot, advice), rtol=cut
+    )
 
 
 def diagonal(boot: LoadingCov) -> Kernel:
-    """The kernel 1/diag(nĈⱼ), which ignores correlation and forms no p × p array."""
-    return report(invert_diagonal(_checked(boot)), "kernels.diagonal")
+    """The kernel 1/diag(nĈⱼ), which ignores correlation and forms no p × p array.
+
+    Args:
+        boot: The result of `kernels.bootstrap`.
+
+    Returns:
+        A `Kernel` held in O(pk) numbers.
+    """
+    advice = _advice(_one_bootstrap(boot), {Status.NO_SOLUTION: _NO_SPREAD})
+    return checked("kernels.diagonal", lambda: invert_diagonal(boot), advice)
 
 
 def glasso(
@@ -148,7 +183,18 @@ def glasso(
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
 ) -> Kernel:
-    """Torres's kernel, `jaxreg.glasso`(Ĉⱼ, lam)/n. `lam` is his ρ, and acts on Ĉⱼ itself."""
+    """Torres's kernel, `jaxreg.glasso`(Ĉⱼ, lam)/n. `lam` is his ρ, and acts on Ĉⱼ itself.
+
+    Args:
+        boot: The result of `kernels.bootstrap`.
+        lam: The penalty ρ, shape () or (p, p).
+        penalize_diagonal: Whether ρ also acts on the diagonal (static).
+        tol: Bound on each graphical lasso's optimality error; see `jaxreg.glasso`.
+        max_iter: Bound on each graphical lasso's iterations.
+
+    Returns:
+        A `Kernel` of k dense matrices.
+    """
     return _sparse_inverse("glasso", boot, lam, penalize_diagonal, tol, max_iter)
 
 
@@ -160,7 +206,18 @@ def quic(
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
 ) -> Kernel:
-    """The same kernel as `kernels.glasso`, found by `jaxreg.quic`."""
+    """The same kernel as `kernels.glasso`, found by `jaxreg.quic`.
+
+    Args:
+        boot: The result of `kernels.bootstrap`.
+        lam: The penalty ρ, shape () or (p, p).
+        penalize_diagonal: Whether ρ also acts on the diagonal (static).
+        tol: Bound on each graphical lasso's optimality error; see `jaxreg.glasso`.
+        max_iter: Bound on each graphical lasso's iterations.
+
+    Returns:
+        A `Kernel` of k dense matrices.
+    """
     return _sparse_inverse("quic", boot, lam, penalize_diagonal, tol, max_iter)
 
 
@@ -172,19 +229,31 @@ def _sparse_inverse(
     tol: ArrayLike | None,
     max_iter: ArrayLike | None,
 ) -> Kernel:
-    require_dense_fits(_checked(boot))
+    require_dense_fits(_one_bootstrap(boot))
     require_option("penalize_diagonal", penalize_diagonal, (True, False))
     lam, tol, max_iter = precision_settings(
         lam, tol, max_iter, boot._basis.dtype, boot._basis.shape[-1]
     )
-    kernel = invert_sparsely(
-        boot, lam, tol, max_iter, penalize_diagonal=bool(penalize_diagonal), method=method
+    options = {"penalize_diagonal": bool(penalize_diagonal), "method": method}
+    return checked(
+        f"kernels.{method}",
+        lambda: invert_sparsely(boot, lam, tol, max_iter, **options),
+        _advice(boot, {Status.NO_SOLUTION: "the graphical lasso is unbounded here; raise lam"}),
+        lam=lam,
+        tol=tol,
+        max_iter=max_iter,
     )
-    advice = {Status.NO_SOLUTION: "the graphical lasso is unbounded here; raise lam"}
-    return report(kernel, f"kernels.{method}", advice, lam=lam, tol=tol, max_iter=max_iter)
 
 
-def _checked(boot: LoadingCov) -> LoadingCov:
+def _advice(boot: LoadingCov, own: Advice) -> Advice:
+    """A kernel's own advice, unless it inherits its failure from the bootstrap."""
+    if is_concrete(boot) and int(boot.info.status) != Status.OK:
+        failed = "the bootstrap failed; kernels.bootstrap says why when called directly"
+        return {Status(int(boot.info.status)): failed}
+    return own
+
+
+def _one_bootstrap(boot: LoadingCov) -> LoadingCov:
     if not isinstance(boot, LoadingCov):
         raise TypeError(f"boot must come from kernels.bootstrap, not be {type(boot).__name__}")
     if boot._basis.ndim != 2:

@@ -57,6 +57,9 @@ class Moments(Named):
         diagonal = jnp.broadcast_to(jnp.eye(corr.shape[-1], dtype=bool), corr.shape)
         return mirror(jnp.where(diagonal & ~jnp.isnan(corr), 1, corr))
 
+    def _batch_shape(self) -> tuple[int, ...]:
+        return np.shape(self.cov)[:-2]
+
 
 @result
 class PaddedRows:

@@ -8,9 +8,7 @@ from jax import Array
 
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import finite_or_zero
-from jaxreg._core.factorisations import (
-    eigh,
-)
+from jaxreg._core.factorisations import eigh
 from jaxreg._core.linalg import epsilon
 from jaxreg._core.results import Info, combine_infos, make_info
 from jaxreg._core.validity import all_valid
@@ -19,12 +17,12 @@ from jaxreg._glasso.api import fit_precision
 from jaxreg._kernels.forms import Factored, Kernel, make_kernel
 from jaxreg._kernels.loading_cov import LoadingCov, from_scores
 
-# An eigenvalue that rounding may have moved by more than this share cannot be inverted.
+# An eigenvalue that rounding may have moved by more than this part of itself cannot be inverted.
 _RESOLUTION = 1e-2
 
 
 @core
-def invert(boot: LoadingCov, rtol: Array | None) -> Kernel:
+def invert_spectrally(boot: LoadingCov, rtol: Array | None) -> Kernel:
     """The pseudo-inverse with cut-off `rtol`, or with `None` the inverse, which must exist."""
     values, vectors = jax.vmap(eigh)(finite_or_zero(boot._score_cov) * boot.n)
     width, p = boot._basis.shape

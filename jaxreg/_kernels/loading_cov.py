@@ -8,12 +8,10 @@ from jax import Array
 
 from jaxreg._core.arguments import require_affordable
 from jaxreg._core.compiling import core, precise
-from jaxreg._core.derivatives import nan_where, not_differentiable
-from jaxreg._core.factorisations import (
-    eigh,
-)
+from jaxreg._core.derivatives import blank_if_failed, not_differentiable
+from jaxreg._core.factorisations import eigh
 from jaxreg._core.linalg import mirror, nonzero_or_one
-from jaxreg._core.results import Info, has_failed, make_info, result, static
+from jaxreg._core.results import Info, make_info, result, static
 from jaxreg._data.moments import Data, Moments, data_shape
 from jaxreg._kernels.forms import NO_DENSE_KERNEL
 from jaxreg._pca.components import decompose
@@ -99,7 +97,7 @@ def bootstrap_loadings(
     info = make_info(error=jnp.zeros_like(unit), valid=parts.valid, solvable=parts.rank >= k)
     return LoadingCov(
         _basis=parts.vectors,
-        _score_cov=nan_where(has_failed(info.status), score_cov, ()),
+        _score_cov=blank_if_failed(info, score_cov, ()),
         _rank=jnp.minimum(parts.rank, n_replicates - 1),
         n=n,
         info=info,

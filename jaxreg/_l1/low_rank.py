@@ -1,164 +1,271 @@
-"""The adaptive lasso for a kernel Ω = (D + FᵀF)⁻¹, in O(pr²) per penalty for r factors.
+"""The adaptive lasso for a kernel Ω = (D + FᵀF)⁻¹, in O(pr²) per penalty when F has r rows.
 
-The problem is min ½(α−β)ᵀΩ(α−β) + λ Σ|βₘ|/|αₘ|. Given z in Rʳ it splits by coordinate:
-β = soft(α − Fᵀz, Dλ/|α|), where z = Fu and u = Ω(α−β) = clip((α − Fᵀz)/D, ±λ/|α|). On a fixed
-sign pattern z is linear in λ, so one small solve gives a whole piece of the path.
+The problem is min ½(α−β)ᵀΩ(α−β) + λ Σ wₘ|βₘ|, with wₘ = 1/|αₘ|. Write u = Ω(α−β) for the negative
+gradient, z = Fu, and e = α − Fᵀz for the residual. Given z, the optimality conditions split by
+coordinate: β = soft(e, λwD) and u = (e − β)/D. So only the r numbers z are unknown. They minimise
+
+    ψ(z) = ‖z‖² + Σ (eₘ² − βₘ²)/Dₘ,
+
+a ridge regression of α on Fᵀ with Huber's loss. While the signs of β stay fixed, ψ is quadratic and
+its minimiser is linear in λ, so one small solve gives a whole piece of the path.
+
+The method is the finite Newton method for Huber's loss (Madsen and Nielsen, 1990, "Finite
+algorithms for robust linear regression").
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.factorisations import (
-    cholesky,
-    cholesky_solve,
-)
-from jaxreg._core.linalg import epsilon, nonzero_or_one
-from jaxreg._core.results import result
-from jaxreg._l1.tableau import noise_level
+from jaxreg._core.factorisations import cholesky, cholesky_solve, qr_triangle
+from jaxreg._core.linalg import epsilon, nonzero_or_one, soft_threshold
+from jaxreg._core.loops import unless
+from jaxreg._l1.tableau import Line, Variables, coef_at, next_knots
 
+# Two to five steps are usual. The limit only ends a cycle that rounding has caused.
 _MAX_NEWTON_STEPS = 50
 # Where D is tiny beside FᵀF, a step pins only one more of z's coordinates.
 _EXTRA_STEPS_PER_FACTOR = 10
+# ψ is a sum of positive terms, so a rise of fewer rounding units than this means nothing.
+_RISE_ULPS = 8
+# z = Fu must hold to this many rounding units: in float32, a tenth of the default tolerance.
+_DEFECT_ULPS = 64
+# Each refinement multiplies the error by about ε·√(‖F‖²/D), so four suffice up to a ratio of 1e11.
+_REFINEMENTS = 4
 
 
-@result
-class FactorProblem:
-    """D (p,), F (r, p) and α (p,). Where α is zero, so is β."""
+class FactorProblem(NamedTuple):
+    """D (p,), F (r, p), α (p,) and w (p,). Where α is zero, so is β."""
 
     diagonal: Array
     factors: Array
     alpha: Array
+    weights: Array
 
-    @property
-    def weights(self) -> Array:
-        """1/|α|, capped so that it can be multiplied by a penalty."""
-        return 1 / jnp.maximum(jnp.abs(self.alpha), epsilon(self.alpha) ** 2)
+    def threshold(self, lam: Array) -> Array:
+        """λwD, for a penalty of shape () or a column of penalties."""
+        size = self.weights * self.diagonal
+        return lam * jnp.expand_dims(size, range(lam.ndim - 1))
 
-    def split(self, z: Array, lam: Array) -> tuple[Array, Array]:
-        """α − Fᵀz as β plus the part that the threshold removes."""
-        rest = self.alpha - z @ self.factors
-        bound = lam * self.weights * self.diagonal
-        removed = jnp.clip(rest, -bound, bound)
-        return rest - removed, removed
-
-    def error(self, coef: Array, z: Array, lam: Array) -> Array:
-        """How far (D + FᵀF)u is from α − β, for a subgradient u at β. Nothing here cancels."""
+    def error(self, coef: Array, gradient: Array, lam: Array) -> Array:
+        """How far α must move for β to be exact, given a guess at u. No inverse is taken."""
         bound = lam * self.weights
-        free = jnp.clip((self.alpha - z @ self.factors) / self.diagonal, -bound, bound)
-        u = jnp.where(coef == 0, free, jnp.sign(coef) * bound)
+        u = jnp.where(coef == 0, jnp.clip(gradient, -bound, bound), jnp.sign(coef) * bound)
         residual = self.diagonal * u + (self.factors @ u) @ self.factors - (self.alpha - coef)
         size = (jnp.abs(self.factors) @ jnp.abs(u)) @ jnp.abs(self.factors)
         return jnp.abs(residual).max() / nonzero_or_one((size + jnp.abs(self.alpha)).max())
 
 
-@result
-class Piece:
-    """The path while the signs stay fixed.
+def make_factor_problem(diagonal: Array, factors: Array, alpha: Array) -> FactorProblem:
+    """A problem with the weights 1/|α|, capped so that they can be multiplied by a penalty."""
+    weights = 1 / jnp.maximum(jnp.abs(alpha), epsilon(alpha) ** 2)
+    return FactorProblem(diagonal, factors, alpha, weights)
 
-    base − λ·slope is β where `sign` is non-zero and u elsewhere; z is z_base + λ·z_slope.
+
+class Solutions(NamedTuple):
+    """Points of one piece, along axis 0: β, u, z and the loss (α−β)ᵀΩ(α−β)."""
+
+    coef: Array
+    gradient: Array
+    z: Array
+    loss: Array
+
+
+class Piece(NamedTuple):
+    """The path while the signs of β stay fixed.
+
+    `z` (2, r) and `residual` (2, p) are linear in λ: row 0 is the intercept, and row 1 the slope.
     """
 
     sign: Array
-    base: Array
-    slope: Array
-    z_base: Array
-    z_slope: Array
+    z: Array
+    residual: Array
 
-    def z(self, lam: Array) -> Array:
-        """The factor part of the solution."""
-        return self.z_base + lam * self.z_slope
+    def line(self, problem: FactorProblem, top: Array) -> Line:
+        """The piece below λ = `top`, as the homotopy writes it: β where active, u elsewhere."""
+        (base, slope), active = self.residual, self.sign != 0
+        shrinkage = self.sign * problem.weights * problem.diagonal
+        return Line(
+            base=jnp.where(active, base, base / problem.diagonal),
+            slope=jnp.where(active, shrinkage - slope, -slope / problem.diagonal),
+            sign=self.sign,
+            top=top,
+            n_knots=jnp.zeros((), jnp.int32),
+        )
 
-    def coef(self, lam: Array) -> Array:
-        """The coefficients, with exact zeros for what is only rounding."""
-        coef = self.base - lam * self.slope
-        return jnp.where(self.sign * coef > noise_level(coef) * jnp.abs(self.base), coef, 0)
+    def at(self, problem: FactorProblem, lams: Array) -> Solutions:
+        """The solutions at some penalties, shape (m,), that lie on this piece."""
+        line, column = self.line(problem, lams), lams[:, None]
+        base, slope, sign = line.base[None], line.slope[None], line.sign[None]
+        stacked = Line(base=base, slope=slope, sign=sign, top=lams, n_knots=line.n_knots)
+        u = jnp.where(sign != 0, column * sign * problem.weights[None], base - column * slope)
+        z = self.z[:1] + column * self.z[1:]
+        return Solutions(
+            coef=coef_at(stacked, lams, jnp.zeros(self.sign.shape, bool)),
+            gradient=u,
+            z=z,
+            # The loss is uᵀΩ⁻¹u. As a sum of squares it loses nothing to cancellation.
+            loss=(u * u) @ problem.diagonal + (z * z).sum(axis=1),
+        )
 
-    def loss(self, problem: FactorProblem, lam: Array) -> Array:
-        """(α−β)ᵀΩ(α−β), as a sum of squares."""
-        u = jnp.where(self.sign != 0, lam * problem.weights, self.base - lam * self.slope)
-        return (problem.diagonal * u * u).sum() + (self.z(lam) ** 2).sum()
-
-    def ends(self, problem: FactorProblem) -> tuple[Array, Array]:
-        """The knots below and above: where a coefficient reaches 0 or a gradient its bound."""
-        active = self.sign != 0
-        side = jnp.where(active, -self.sign, jnp.sign(self.base))
-        height = side * self.base
-        rate = side * self.slope + jnp.where(active, 0, problem.weights)
-        bottom = jnp.where((height > 0) & (rate > 0), height / rate, 0)
-        # Going up, an inactive gradient can only meet the bound on its other side.
-        rise = jnp.where(active, -rate, side * self.slope - problem.weights)
-        top = jnp.where((rise > 0) & ~(active & (height > 0)), jnp.abs(height) / rise, jnp.inf)
-        return bottom.max(), top.min()
-
-
-def piece_at(problem: FactorProblem, lam: Array, z: Array) -> Piece:
-    """The piece of the path that holds λ, by semismooth Newton from z."""
-    diagonal, factors, alpha = problem.diagonal, problem.factors, problem.alpha
-
-    def signs_and_merit(z: Array) -> tuple[Array, Array]:
-        coef, removed = problem.split(z, lam)
-        return jnp.sign(coef), (z * z).sum() + (removed * (2 * coef + removed) / diagonal).sum()
-
-    def solve_on(sign: Array) -> tuple[Array, Array]:
-        inactive = jnp.where(sign == 0, 1 / diagonal, 0)
-        right = [factors * inactive[None], (alpha * inactive)[None], (sign * problem.weights)[None]]
-        products = factors @ jnp.concatenate(right).T
-        system = products[:, :-2] + jnp.eye(len(factors), dtype=z.dtype)
-        solved = cholesky_solve(cholesky(system), products[:, -2:])
-        return solved[:, 0], solved[:, 1]
-
-    def step(state: Any) -> Any:
-        z, target, is_newton, merit, sign, line, _, count = state
-        new_sign, new_merit = signs_and_merit(target)
-        settled = (count > 0) & (new_sign == sign).all()
-        worse = is_newton & (new_merit > merit * (1 + 8 * epsilon(z)))
-
-        def accept() -> Any:
-            line = solve_on(new_sign)
-            return target, line[0] + lam * line[1], jnp.asarray(True), new_merit, new_sign, line
-
-        def shorten() -> Any:
-            nearer = _lowest_between(problem, lam, z, target, ~settled)
-            return z, nearer, jnp.asarray(False), merit, sign, line
-
-        return *lax.cond(settled | worse, shorten, accept), settled, count + 1
-
-    no = jnp.asarray(False)
-    limit = _MAX_NEWTON_STEPS + _EXTRA_STEPS_PER_FACTOR * len(factors)
-    state = z, z, no, jnp.zeros_like(lam), jnp.zeros_like(alpha), (z, z), no, 0
-    *_, sign, (z_base, z_slope), _, _ = lax.while_loop(
-        lambda state: ~state[-2] & (state[-1] < limit), step, state
-    )
-    base, slope = alpha - z_base @ factors, z_slope @ factors
-    return Piece(
-        sign=sign,
-        base=jnp.where(sign != 0, base, base / diagonal),
-        slope=jnp.where(sign != 0, slope + diagonal * sign * problem.weights, slope / diagonal),
-        z_base=z_base,
-        z_slope=z_slope,
-    )
+    def knots(self, problem: FactorProblem, lam: Array) -> Array:
+        """The knots above and below a λ on this piece, shape (2,); ∞ or 0 where there is none."""
+        line, active = self.line(problem, lam), self.sign != 0
+        no_floor = jnp.zeros_like(line.base)
+        variables = Variables(weights=problem.weights, enter_floor=no_floor, leave_floor=no_floor)
+        below = next_knots(line, variables)
+        # As λ rises, a coefficient may fall to zero, or a gradient may cross zero and overtake the
+        # bound on the other side.
+        side = jnp.where(active, line.sign, jnp.sign(line.base))
+        height, rate = side * line.base, side * line.slope - jnp.where(active, 0, problem.weights)
+        above = jnp.where((rate > 0) & (height >= 0), height / rate, jnp.inf)
+        # One pass finds both the lowest knot above and the highest below.
+        top, bottom = lax.reduce(
+            (above, below),
+            (jnp.full_like(lam, jnp.inf), jnp.zeros_like(lam)),
+            lambda a, b: (jnp.minimum(a[0], b[0]), jnp.maximum(a[1], b[1])),
+            (0,),
+        )
+        return jnp.stack([jnp.maximum(top, lam), bottom])
 
 
-def _lowest_between(
-    problem: FactorProblem, lam: Array, z: Array, target: Array, needed: Array
-) -> Array:
-    """The minimum of the merit on a segment, by bisecting its slope.
+class _Point(NamedTuple):
+    """A value of z with its residual. Finding the residual from z would lose digits."""
 
-    It lies in the narrow band where a variable is zero, which step halving would jump across.
+    z: Array
+    residual: Array
+
+
+class _Newton(NamedTuple):
+    """The current point, the piece that the last step aimed for, and whether that piece holds λ."""
+
+    point: _Point
+    piece: Piece
+    settled: Array
+    count: Array
+
+
+def piece_at(problem: FactorProblem, lam: Array, start: Array) -> Piece:
+    """The piece of the path that holds λ, by Newton's method on ψ from z = `start`.
+
+    Invariant: no step raises ψ by more than rounding. A step that leaves every sign as it was has
+    minimised ψ, because ψ is convex and equals the step's quadratic wherever those signs hold.
     """
-    move = target - z
-    rest, shift = problem.alpha - z @ problem.factors, move @ problem.factors
-    bound = lam * problem.weights
+    threshold = problem.threshold(lam)
+    limit = _MAX_NEWTON_STEPS + _EXTRA_STEPS_PER_FACTOR * len(start)
 
-    def bisect(_: Any, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
-        length, width = bracket
-        u = jnp.clip((rest - length * shift) / problem.diagonal, -bound, bound)
-        slope = (z + length * move) @ move - u @ shift
-        return length - jnp.sign(slope) * width, width / 2
+    def step(now: _Newton) -> _Newton:
+        piece = _piece_with_signs(problem, jnp.sign(soft_threshold(now.point.residual, threshold)))
+        target = _Point(piece.z[0] + lam * piece.z[1], piece.residual[0] + lam * piece.residual[1])
+        settled, rises = _judge_step(problem, threshold, now.point, target)
+        point = _line_search(problem, threshold, now.point, target, needed=rises & ~settled)
+        return _Newton(point, piece, settled, now.count + 1)
 
-    half = jnp.full_like(lam, 0.5)
-    halvings = jnp.where(needed, jnp.finfo(z.dtype).nmant, 0)
-    length, _ = lax.fori_loop(0, halvings, bisect, (half, half / 2))
-    return z + length * move
+    def unfinished(now: _Newton) -> Array:
+        return ~now.settled & (now.count < limit)
+
+    first = _Newton(
+        point=_Point(start, problem.alpha - start @ problem.factors),
+        piece=_unsolved(problem, jnp.zeros_like(threshold)),
+        settled=jnp.asarray(False),
+        count=jnp.zeros((), jnp.int32),
+    )
+    return lax.while_loop(unfinished, step, first).piece
+
+
+def _unsolved(problem: FactorProblem, sign: Array) -> Piece:
+    """The line z = 0, from which `_corrected` starts."""
+    is_intercept = jnp.arange(2, dtype=jnp.int32)[:, None] == 0
+    z = jnp.zeros((2, len(problem.factors)), sign.dtype)
+    return Piece(sign, z, jnp.where(is_intercept, problem.alpha[None], 0))
+
+
+def _gradient_line(problem: FactorProblem, piece: Piece) -> Array:
+    """The intercept and slope of u, which is e/D where β is zero and ±λw elsewhere."""
+    is_intercept = jnp.arange(2, dtype=jnp.int32)[:, None] == 0
+    at_bound = jnp.where(is_intercept, 0, (piece.sign * problem.weights)[None])
+    return jnp.where(piece.sign[None] == 0, piece.residual / problem.diagonal[None], at_bound)
+
+
+def _corrected(problem: FactorProblem, piece: Piece, root: Array) -> Piece:
+    """A Newton step toward z = Fu, given a triangular root of half the Hessian of ψ."""
+    defect = _gradient_line(problem, piece) @ problem.factors.T - piece.z
+    move = cholesky_solve(root, defect.T).T
+    return Piece(piece.sign, piece.z + move, piece.residual - move @ problem.factors)
+
+
+def _piece_with_signs(problem: FactorProblem, sign: Array) -> Piece:
+    """Minimise, for every λ at once, the quadratic that ψ equals while β has these signs."""
+    factors, unsolved = problem.factors, _unsolved(problem, sign)
+    identity = jnp.eye(len(factors), dtype=sign.dtype)
+    curvature = jnp.where(sign == 0, 1 / problem.diagonal, 0)[None]
+    piece = _corrected(problem, unsolved, cholesky((factors * curvature) @ factors.T + identity))
+    if sign.dtype == jnp.float64:
+        return piece
+
+    # With nearly as many components as the rank, D is tiny. Forming the Hessian then squares a
+    # condition number that float32 cannot afford, and e/D magnifies the rounding in e. A QR
+    # decomposition avoids the first loss, and iterative refinement repairs the second.
+    def refined() -> Piece:
+        root = qr_triangle(jnp.concatenate([(factors * jnp.sqrt(curvature)).T, identity])).T
+        return lax.fori_loop(
+            0, _REFINEMENTS, lambda _, piece: _corrected(problem, piece, root), unsolved
+        )
+
+    u = _gradient_line(problem, piece)
+    rounding = _DEFECT_ULPS * epsilon(u) * (jnp.abs(u) @ jnp.abs(factors).T)
+    return unless((jnp.abs(u @ factors.T - piece.z) <= rounding).all(), refined, piece)
+
+
+def _judge_step(
+    problem: FactorProblem, threshold: Array, now: _Point, target: _Point
+) -> tuple[Array, Array]:
+    """Whether β has the same signs at `target` as `now`, and whether ψ is higher there."""
+
+    def huber(point: _Point) -> Array:
+        clipped = jnp.clip(point.residual, -threshold, threshold)
+        return clipped * (2 * point.residual - clipped)
+
+    before, after = (jnp.sign(soft_threshold(x.residual, threshold)) for x in (now, target))
+    # One product takes all three sums.
+    terms = jnp.stack([huber(now), huber(target), jnp.abs(after - before)])
+    loss_now, loss_at_target, sign_changes = terms @ (1 / problem.diagonal)
+    allowed = (loss_now + now.z @ now.z) * (1 + _RISE_ULPS * epsilon(terms))
+    return sign_changes == 0, loss_at_target + target.z @ target.z > allowed
+
+
+class _Bracket(NamedTuple):
+    """ψ is least at a step length between `low` and `low + width`."""
+
+    low: Array
+    width: Array
+
+
+def _line_search(
+    problem: FactorProblem, threshold: Array, now: _Point, target: _Point, *, needed: Array
+) -> _Point:
+    """The minimum of ψ on the way to `target`, by bisecting its slope; `target` if not `needed`.
+
+    That minimum lies in the narrow band where some coefficient is zero, which the usual halving
+    of the step would jump across.
+    """
+
+    def residual_at(length: Array) -> Array:
+        return (1 - length) * now.residual + length * target.residual
+
+    def bisect(bracket: _Bracket) -> _Bracket:
+        middle, move = bracket.low + bracket.width / 2, target.z - now.z
+        u = jnp.clip(residual_at(middle), -threshold, threshold) / problem.diagonal
+        slope = (now.z + middle * move) @ move + u @ (target.residual - now.residual)
+        return _Bracket(jnp.where(slope < 0, middle, bracket.low), bracket.width / 2)
+
+    # A full step is the bracket [1, 1], which needs no bisection.
+    width = needed.astype(threshold.dtype)
+    low, width = lax.while_loop(
+        lambda bracket: bracket.width > epsilon(threshold), bisect, _Bracket(1 - width, width)
+    )
+    # A band can be narrower than the last bracket. Its variable then changes sign within it.
+    before, after = residual_at(low), residual_at(low + width)
+    z = now.z + (low + width) * (target.z - now.z)
+    return _Point(z, jnp.where(before * after < 0, 0, after))

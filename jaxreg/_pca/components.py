@@ -1,7 +1,7 @@
 """The centred covariance of data or `Moments`, and its leading eigenpairs."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square, safe_
 from jaxreg._core.results import result
 from jaxreg._core.validity import all_valid
 from jaxreg._data.gram import Gram, Quadratic, Rows
-from jaxreg._data.moments import CoreData, Moments, centred_rows, data_arrays, in_range, row_count
+from jaxreg._data.moments import CoreData, Moments, centred_rows, in_range, row_count
 from jaxreg._pca.eigen import Spectrum, eigen_tangents, spectrum_of_matrix, spectrum_of_rows
 
 # How negative an eigenvalue may be, over the largest. It is enough for a singular covariance that
@@ -21,6 +21,10 @@ from jaxreg._pca.eigen import Spectrum, eigen_tangents, spectrum_of_matrix, spec
 NEGATIVE_EIGENVALUE_LIMIT = 1e-4
 # Gram–Schmidt leaves a dependent score with this many rounding units of its variance, at most.
 _DEPENDENT_ULPS = 64
+# Turning eigenvectors by less than this angle all but never changes what sparse PCA makes of them.
+_HARMLESS_TURN = 1e-3
+# Up to this many components, straight-line code compiles to fewer kernels than a loop.
+_MOST_UNROLLED = 3
 
 
 @result
@@ -33,7 +37,9 @@ class Decomposition:
         mean: The column means, in the data's units.
         scale: What each column was divided by; None without standardising.
         variances: The diagonal of S.
+        total: Their sum. It alone is NaN or inf if the data are.
         values: The leading eigenvalues, shape (k,).
+        next_value: The eigenvalue after them; 0 if there is none above rounding.
         vectors: Their eigenvectors, as rows: shape (k, p).
         rank: The numerical rank of S.
         valid: Whether the input was acceptable.
@@ -44,7 +50,9 @@ class Decomposition:
     mean: Array
     scale: Array | None
     variances: Array
+    total: Array
     values: Array
+    next_value: Array
     vectors: Array
     rank: Array
     valid: Array
@@ -57,19 +65,35 @@ def decompose(data: CoreData, k: int, standardize: bool = False) -> Decompositio
     else:
         cov, mean, scale = _covariance_of_rows(data, standardize)
     variances = cov.diagonal()
-    values, vectors, rank, lowest = _eigenpairs(k, cov)
-    valid = all_valid(**data_arrays(data)) & in_range(variances.sum(), cov.matrix.any())
+    # A NaN or inf in a column reaches its mean, so the rows need no check of their own.
+    total = jnp.where(jnp.isfinite(mean), variances, jnp.nan).sum()
+    values, vectors, rest = _eigenpairs(k, cov)
+    valid = in_range(total, rest.is_nonzero)
+    if isinstance(data, Moments):
+        valid &= all_valid(cov=data.cov) & (rest.lowest >= -NEGATIVE_EIGENVALUE_LIMIT * values[0])
     return Decomposition(
         cov=cov,
         n=row_count(data, values.dtype),
         mean=mean,
         scale=scale,
         variances=variances,
-        values=jnp.where(jnp.arange(k, dtype=jnp.int32) < rank, values, 0),
+        total=total,
+        values=values,
+        next_value=rest.next_value,
         vectors=vectors,
-        rank=rank.astype(jnp.int32),
-        valid=valid & (lowest >= -NEGATIVE_EIGENVALUE_LIMIT * values[0]),
+        rank=rest.rank,
+        valid=valid,
     )
+
+
+def tie_ratio(parts: Decomposition) -> Array:
+    """For each leading eigenvalue, a number above 1 if it is too near the next one for float32.
+
+    Rounding turns two eigenvectors into each other by about ε over their relative gap.
+    """
+    values = jnp.append(parts.values, parts.next_value)
+    turn = epsilon(values) * values[:-1] / (values[:-1] - values[1:])
+    return lax.stop_gradient(jnp.where(values[:-1] > 0, turn / _HARMLESS_TURN, 0))
 
 
 def fit_fields(parts: Decomposition, loadings: Array, variance: Array) -> dict[str, Any]:
@@ -81,7 +105,7 @@ def fit_fields(parts: Decomposition, loadings: Array, variance: Array) -> dict[s
         "mean": parts.mean,
         "scale": parts.scale,
         "variance": variance,
-        "variance_ratio": variance / nonzero_or_one(parts.variances.sum()),
+        "variance_ratio": variance / nonzero_or_one(parts.total),
     }
 
 
@@ -99,7 +123,8 @@ def adjusted_variances(score_cov: Array) -> Array:
         slopes = jnp.where(genuine, row / jnp.where(genuine, row[j], 1), 0)
         return rest - slopes[:, None] * row[None], jnp.where(genuine, row[j], 0)
 
-    return lax.scan(take_out, score_cov, jnp.arange(len(score_cov)))[1]
+    k = len(score_cov)
+    return lax.scan(take_out, score_cov, jnp.arange(k), unroll=k <= _MOST_UNROLLED)[1]
 
 
 def orientation(vectors: Array) -> Array:
@@ -137,13 +162,28 @@ def _spectrum(cov: Quadratic, n_vectors: int) -> Spectrum:
     return spectrum_of_rows(cov.matrix, 1 / cov.share[0], n_vectors)
 
 
-def _leading(spectrum: Spectrum, k: int) -> tuple[Array, Array, Array, Array]:
-    rank = spectrum.resolved.sum(dtype=jnp.int32)
-    return spectrum.values[:k], spectrum.vectors[:, :k].T, rank, spectrum.values[-1]
+class _Rest(NamedTuple):
+    """Facts about the whole spectrum, which have no derivatives."""
+
+    rank: Array
+    next_value: Array
+    lowest: Array
+    is_nonzero: Array
+
+
+def _leading(spectrum: Spectrum, k: int) -> tuple[Array, Array, _Rest]:
+    values = jnp.where(spectrum.resolved, spectrum.values, 0)
+    rest = _Rest(
+        rank=spectrum.resolved.sum(dtype=jnp.int32),
+        next_value=values[k] if k < len(values) else jnp.zeros_like(values[0]),
+        lowest=spectrum.values[-1],
+        is_nonzero=spectrum.is_nonzero,
+    )
+    return values[:k], spectrum.vectors[:, :k].T, rest
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _eigenpairs(k: int, cov: Quadratic) -> tuple[Array, Array, Array, Array]:
+def _eigenpairs(k: int, cov: Quadratic) -> tuple[Array, Array, _Rest]:
     return _leading(_spectrum(cov, k), k)
 
 
@@ -152,8 +192,9 @@ def _eigenpairs(k: int, cov: Quadratic) -> tuple[Array, Array, Array, Array]:
 def _eigenpairs_jvp(k: int, primals: Any, tangents: Any) -> Any:
     (cov,) = primals
     spectrum = _spectrum(cov, min(cov.matrix.shape))
-    outputs = _, vectors, rank, lowest = _leading(spectrum, k)
+    outputs = _, vectors, rest = _leading(spectrum, k)
     moved_product = jax.jvp(lambda moved: moved.times(vectors), primals, tangents)[1]
     moved_values, moved_vectors = eigen_tangents(spectrum, moved_product.T)
-    unmoved = jax.custom_derivatives.zero_from_primal(rank)
-    return outputs, (moved_values, moved_vectors.T, unmoved, jnp.zeros_like(lowest))
+    moved_values = jnp.where(spectrum.resolved[:k], moved_values, 0)
+    unmoved = jax.tree.map(jax.custom_derivatives.zero_from_primal, rest)
+    return outputs, (moved_values, moved_vectors.T, unmoved)

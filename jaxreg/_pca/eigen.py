@@ -8,7 +8,10 @@ from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.loops import overlapping_block
 from jaxreg._core.results import result
 
+# A block of this many entries stays in one core's second-level cache.
 _QR_BLOCK_ENTRIES = 100_000
+# Rounding moves a singular value by about ε·√size times the largest. This is the safety factor.
+_NOISE_ULPS = 4
 
 
 @result
@@ -19,11 +22,13 @@ class Spectrum:
         values: All min(n, p) eigenvalues.
         vectors: Orthonormal columns, as many as were asked for.
         resolution: How far rounding may have moved each eigenvalue.
+        is_nonzero: Whether the covariance is not zero, even if all its eigenvalues underflow.
     """
 
     values: Array
     vectors: Array
     resolution: Array
+    is_nonzero: Array
 
     @property
     def resolved(self) -> Array:
@@ -34,11 +39,13 @@ class Spectrum:
 def spectrum_of_matrix(cov: Array, n_vectors: int) -> Spectrum:
     """Decompose a finite symmetric matrix."""
     values, vectors = eigh(cov)
-    noise = 4 * epsilon(cov) * len(cov) ** 0.5 * jnp.abs(values).max()
+    norm = jnp.maximum(values[-1], -values[0])
+    noise = _NOISE_ULPS * epsilon(cov) * len(cov) ** 0.5 * norm
     return Spectrum(
         values=values[::-1],
         vectors=vectors[:, ::-1][:, :n_vectors],
         resolution=jnp.full_like(values, noise),
+        is_nonzero=norm > 0,
     )
 
 
@@ -54,8 +61,13 @@ def spectrum_of_rows(X: Array, n: Array, n_vectors: int) -> Spectrum:
         # QR normalises, and completes the basis where a singular value is zero.
         vectors = qr((vectors.T @ X).T)[0]
     deviation = singular / jnp.sqrt(n)
-    noise = 4 * epsilon(X) * jnp.sqrt(jnp.maximum(n, p)) * deviation[0]
-    return Spectrum(values=deviation**2, vectors=vectors, resolution=noise * (deviation + noise))
+    noise = _NOISE_ULPS * epsilon(X) * jnp.sqrt(jnp.maximum(n, p)) * deviation[0]
+    return Spectrum(
+        values=deviation**2,
+        vectors=vectors,
+        resolution=noise * (deviation + noise),
+        is_nonzero=singular[0] > 0,
+    )
 
 
 def eigen_tangents(spectrum: Spectrum, moved_product: Array) -> tuple[Array, Array]:

@@ -6,37 +6,15 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_parameter, as_stopping, as_traced_count, require_option
-from jaxreg._core.reporting import checked
-from jaxreg._core.results import Status
+from jaxreg._core.reporting import checked, require_valid
 from jaxreg._data.labels import reads_labels
 from jaxreg._data.moments import Data, Moments, as_data, data_arrays, data_dtype, data_shape, padded
 from jaxreg._kernels.forms import Kernel, as_kernel
-from jaxreg._l1.problem import DEFAULT_TOL, default_max_iter
-from jaxreg._pca.api import as_component_count, as_standardize, why_invalid
-from jaxreg._sparse_pca.fit import (
-    Request,
-    SparsePCAFit,
-    fit_with_covariance,
-    fit_with_kernel,
-)
-from jaxreg._sparse_pca.stationary import MAX_ROUNDS
-
-NO_NOISE_LEFT = (
-    "the factor kernel needs variance left over after the components, so n_components must be "
-    "below the rank of the centred data"
-)
-
-_LONG_PATH = 1000
-
-_ADVICE = {
-    Status.NOT_CONVERGED: "a step stopped short of tol, or rounding hid the best knot; "
-    "raise max_iter or tol, or standardise the data",
-}
-_KERNEL_ADVICE = {
-    **_ADVICE,
-    Status.INVALID_INPUT: "the kernel is not valid and positive semidefinite, or the data are not",
-    Status.NO_SOLUTION: "the kernel has no solution; jaxreg.kernels says why when called directly",
-}
+from jaxreg._l1.problem import DEFAULT_TOL
+from jaxreg._pca.api import as_component_count, as_standardize
+from jaxreg._sparse_pca.accelerated import MAX_ROUNDS
+from jaxreg._sparse_pca.advice import NO_NOISE_LEFT, advice_for, knot_limit
+from jaxreg._sparse_pca.fit import Request, SparsePCAFit, fit_with_covariance, fit_with_kernel
 
 
 @reads_labels
@@ -67,6 +45,8 @@ def spca(
             variance so that units do not matter; or the number c, used as it is.
         max_nonzero: Select only among knots with at most so many non-zeros, shape () or (k,).
         n_rounds: The most rounds when λ is selected. More rounds change the estimate.
+        standardize: Whether to give each variable variance 1 first (static). `lam` and the
+            results are then on that scale.
         tol: Bound on the unit-free optimality error; 1e-8, or 1e-4 in float32.
         max_iter: Bound on the knots in one B-step; at a given λ, on the rounds.
 
@@ -88,11 +68,10 @@ def spca(
     request = _request(
         data, n_components, lam, criterion, max_nonzero, n_rounds, standardize, tol, max_iter, ridge
     )
-    advice = {**_ADVICE, Status.INVALID_INPUT: lambda _: why_invalid(data, standardize)}
     return checked(
         "spca",
         lambda: fit_with_covariance(padded(data, request), request, adaptive=False),
-        advice,
+        advice_for(data, request, is_stationary=lam is not None),
         **data_arrays(data),
         **request.arrays,
     )
@@ -113,7 +92,22 @@ def sas_pca(
 ) -> SparsePCAFit:
     """SPCA with adaptive weights: given A, minimise (αⱼ−βⱼ)ᵀS(αⱼ−βⱼ) + λⱼ Σₘ |βⱼₘ|/|αⱼₘ|.
 
-    The arguments are those of `spca`. The weights follow A, so `n_rounds` applies at a given λ too.
+    Unless λ is given, each round picks λⱼ as the knot of that lasso's path that minimises
+    (αⱼ−βⱼ)ᵀS(αⱼ−βⱼ) + df·c/n.
+
+    Args:
+        data: Observations in rows, shape (n, p), or their `Moments`.
+        n_components: k (static).
+        lam: The penalty, shape () or (k,); None selects it.
+        criterion: "aic", "bic" (the default) or "ebic", whose c is multiplied by the mean
+            variance so that units do not matter; or the number c, used as it is.
+        max_nonzero: Select only among knots with at most so many non-zeros, shape () or (k,).
+        n_rounds: The most rounds. The weights follow A, so it applies at a given λ too. More
+            rounds change the estimate.
+        standardize: Whether to give each variable variance 1 first (static). `lam` and the
+            results are then on that scale.
+        tol: Bound on the unit-free optimality error; 1e-8, or 1e-4 in float32.
+        max_iter: Bound on the knots in one B-step.
 
     Returns:
         A `SparsePCAFit`.
@@ -131,11 +125,10 @@ def sas_pca(
     request = _request(
         data, n_components, lam, criterion, max_nonzero, n_rounds, standardize, tol, max_iter
     )
-    advice = {**_ADVICE, Status.INVALID_INPUT: lambda _: why_invalid(data, standardize)}
     return checked(
         "sas_pca",
         lambda: fit_with_covariance(padded(data, request), request, adaptive=True),
-        advice,
+        advice_for(data, request),
         **data_arrays(data),
         **request.arrays,
     )
@@ -161,12 +154,22 @@ def gas_pca(
     Ωⱼ stands for (n·Cov(vⱼ))⁻¹, so a loading is kept when it is large for its sampling error.
 
     Args:
+        data: Observations in rows, shape (n, p), or their `Moments`.
+        n_components: k (static). The default kernel needs it below the rank of the centred data.
+        lam: The penalty, shape () or (k,). With None, each round picks λⱼ as the knot of the path
+            that minimises (αⱼ−βⱼ)ᵀΩⱼ(αⱼ−βⱼ) + df·c/n.
         kernel: A value from `jaxreg.kernels`, or an array of shape (p, p) or (k, p, p). None is
             `kernels.factor`, which needs no random numbers and no p × p array.
         keep_empty: Whether an all-zero component keeps its target (static). If not, the SVD
             gives it an arbitrary one, as in Leng and Wang's program.
         criterion: "aic", "bic", "ebic" or the number c. None is EBIC with the factor kernel and
-            BIC with any other. The other arguments are those of `spca`.
+            BIC with any other.
+        max_nonzero: Select only among knots with at most so many non-zeros, shape () or (k,).
+        n_rounds: The most rounds, at a given λ too. More rounds change the estimate.
+        standardize: Whether to give each variable variance 1 first (static). A given `kernel` is
+            used as it is, so build it with `standardize=True` as well.
+        tol: Bound on the unit-free optimality error; 1e-8, or 1e-4 in float32.
+        max_iter: Bound on the knots that one B-step visits.
 
     Returns:
         A `SparsePCAFit`.
@@ -181,32 +184,20 @@ def gas_pca(
     """
     data = as_data(data)
     require_option("keep_empty", keep_empty, (True, False))
-    arrays, advice = data_arrays(data), _KERNEL_ADVICE
-    if kernel is None:
-        require_noise_left(data, n_components)
-        ready, advice = (
-            None,
-            {
-                **_ADVICE,
-                Status.NO_SOLUTION: NO_NOISE_LEFT,
-                Status.INVALID_INPUT: lambda _: why_invalid(data, standardize),
-            },
-        )
-    else:
-        k = as_component_count(data, n_components)
-        ready = as_kernel(kernel, data_shape(data)[1], k, data_dtype(data))
     if criterion is None:
-        criterion = "ebic" if ready is None else ready._criterion
+        usual = "ebic" if kernel is None else "bic"
+        criterion = kernel._criterion if isinstance(kernel, Kernel) else usual
     request = _request(
         data, n_components, lam, criterion, max_nonzero, n_rounds, standardize, tol, max_iter
     )
+    ready = _given_kernel(kernel, data, request)
     return checked(
         "gas_pca",
         lambda: fit_with_kernel(
             padded(data, request, ready), request, ready, keep_empty=bool(keep_empty)
         ),
-        advice,
-        **arrays,
+        advice_for(data, request, has_factor_kernel=ready is None, kernel=ready),
+        **data_arrays(data),
         **request.arrays,
     )
 
@@ -216,6 +207,19 @@ def require_noise_left(data: Data, n_components: int) -> None:
     n, p = data_shape(data)
     if as_component_count(data, n_components) >= min(n - 1, p):
         raise ValueError(f"{NO_NOISE_LEFT}, at most {min(n - 1, p)} here; it is {n_components}")
+
+
+def _given_kernel(kernel: Kernel | ArrayLike | None, data: Data, request: Request) -> Kernel | None:
+    """Check the kernel against the data. None stands for the factor kernel."""
+    if kernel is None:
+        require_noise_left(data, request.k)
+        return None
+    p, k, dtype = data_shape(data)[1], request.k, data_dtype(data)
+    if not isinstance(kernel, Kernel):
+        # Wrapping an array compiles a program, so bad values are refused before that.
+        kernel = as_parameter("kernel", kernel, dtype, (p, p), (k, p, p))
+        require_valid("gas_pca", **data_arrays(data), **request.arrays, kernel=kernel)
+    return as_kernel(kernel, p, k, dtype)
 
 
 def _request(
@@ -242,10 +246,8 @@ def _request(
     if max_nonzero is not None:
         max_nonzero = as_traced_count("max_nonzero", max_nonzero, (), (k,))
     ridge = as_parameter("ridge", ridge, dtype)
-    # Few variables of very wide data can be active at once, so their paths are short.
-    limit = default_max_iter(min(p, max(2 * n, _LONG_PATH)))
     tol, max_iter = as_stopping(
-        tol, max_iter, dtype, default_tol=DEFAULT_TOL, default_max_iter=limit
+        tol, max_iter, dtype, default_tol=DEFAULT_TOL, default_max_iter=knot_limit(data)
     )
     return Request(
         lam=None if lam is None else as_parameter("lam", lam, dtype, (), (k,)),

@@ -11,8 +11,8 @@ from jaxreg._core.linalg import epsilon
 from jaxreg._core.results import result
 from jaxreg._data.gram import Quadratic
 from jaxreg._kernels.forms import Factored
-from jaxreg._l1.low_rank import FactorProblem, piece_at
-from jaxreg._l1.low_rank_search import best_knot
+from jaxreg._l1.low_rank import FactorProblem, make_factor_problem, piece_at
+from jaxreg._l1.low_rank_search import Choice, best_knot
 from jaxreg._l1.problem import make_problem
 from jaxreg._l1.solve import solve_at_best_knot, solve_path
 
@@ -77,18 +77,17 @@ def quadratic_step(kernel: Quadratic, A: Array, tuning: Tuning, *, adaptive: boo
 def factored_step(kernel: Factored, A: Array, tuning: Tuning) -> Step:
     """The adaptive step for a diagonal-plus-low-rank Ω⁻¹."""
 
-    def solve(component: tuple[Factored, Array, Array | None, Array]) -> Step:
+    def solve(component: tuple[Factored, Array, Array | None, Array]) -> Choice:
         form, alpha, lam, max_nonzero = component
-        problem = FactorProblem(diagonal=form.diagonal, factors=form.factors, alpha=alpha)
+        problem = make_factor_problem(form.diagonal, form.factors, alpha)
         if lam is None:
-            knot, beta, complete = best_knot(problem, tuning.charge, max_nonzero, tuning.max_iter)
-            l1, z, loss = knot.lam, knot.z, knot.loss
-        else:
-            l1, complete = lam / 2, jnp.asarray(True)
-            piece = piece_at(problem, l1, jnp.zeros_like(form.factors[:, 0]))
-            beta, z, loss = piece.coef(l1), piece.z(l1), piece.loss(problem, l1)
-        error = problem.error(beta, z, l1)
-        return Step(B=beta, lam=2 * l1, loss=loss, error=error, complete=complete)
+            return best_knot(problem, tuning.charge, max_nonzero, tuning.max_iter)
+        piece = piece_at(problem, lam / 2, jnp.zeros_like(form.factors[:, 0]))
+        point = piece.at(problem, lam[None] / 2)
+        return Choice(lam / 2, point.loss[0], point.coef[0], point.gradient[0], jnp.asarray(True))
 
     # Searches differ in length, and each already fills the vector units.
-    return lax.map(solve, (kernel, A, tuning.lam, tuning.max_nonzero))
+    l1, loss, B, gradient, complete = lax.map(solve, (kernel, A, tuning.lam, tuning.max_nonzero))
+    problems = make_factor_problem(kernel.diagonal, kernel.factors, A)
+    error = jax.vmap(FactorProblem.error)(problems, B, gradient, l1)
+    return Step(B=B, lam=2 * l1, loss=loss, error=error, complete=complete)

@@ -12,7 +12,8 @@ from jaxreg._core.results import Info, combine_infos, has_failed, make_info, res
 from jaxreg._core.validity import all_valid
 from jaxreg._data.gram import Quadratic, Rows, cheapest_form
 from jaxreg._data.moments import CoreData
-from jaxreg._kernels.forms import Factored, Kernel, factor_kernel
+from jaxreg._kernels.factor import factor_kernel
+from jaxreg._kernels.forms import Factored, Kernel
 from jaxreg._l1.solve import usable_penalties
 from jaxreg._pca.api import PCAFit
 from jaxreg._pca.components import (
@@ -23,7 +24,7 @@ from jaxreg._pca.components import (
     orientation,
 )
 from jaxreg._sparse_pca.b_step import Tuning, factored_step, quadratic_step
-from jaxreg._sparse_pca.rounds import Rounds, alternate, unit_rows
+from jaxreg._sparse_pca.rounds import Rounds, alternate
 from jaxreg._sparse_pca.stationary import stationary_point
 
 _NO_DERIVATIVE = (
@@ -91,9 +92,9 @@ def fit_with_covariance(data: CoreData, request: Request, *, adaptive: bool) -> 
         data, request = not_differentiable(_NO_DERIVATIVE, (data, request))
     parts = decompose(data, request.k, request.standardize)
     cov = cheapest_form(parts.cov) if isinstance(parts.cov, Rows) else parts.cov
-    tuning = _tuning(parts, request, jnp.where(request.is_named, parts.variances.mean(), 1))
+    tuning = _tuning(parts, request, jnp.where(request.is_named, parts.total / len(parts.mean), 1))
     if is_stationary:
-        rounds = stationary_point(cov, parts.vectors, tuning)
+        rounds = stationary_point(cov, parts, tuning)
     else:
         if isinstance(cov, Rows) and request.ridge is not None:
             room = min(max(2 * cov.max_active, _RIDGE_ROOM), cov.matrix.shape[1])
@@ -146,22 +147,22 @@ def _package(
 ) -> SparsePCAFit:
     step = rounds.step
     sign = orientation(step.B)
-    B = jnp.where(step.B == 0, 0, step.B * sign)  # Flipping would print zeros as -0.
-    loadings = unit_rows(B)
-    n_nonzero = (step.B != 0).sum(axis=1, dtype=jnp.int32)
+    # Flipping would print zeros as -0.
+    B, loadings = (jnp.where(rows == 0, 0, rows * sign) for rows in (step.B, rounds.loadings))
+    df = (step.B != 0).astype(B.dtype).sum(axis=1)
     own = make_info(
         error=step.error,
         valid=parts.valid & all_valid(**request.arrays),
         converged=(step.error <= tuning.tol) & step.complete,
-        nonempty=n_nonzero > 0,
+        nonempty=df > 0,
     )
     info = replace(combine_infos(own, *inherited), n_iter=rounds.count)
     values = {
         **fit_fields(parts, loadings, adjusted_variances(cov.times(loadings) @ loadings.T)),
-        "n_nonzero": n_nonzero,
+        "n_nonzero": df.astype(jnp.int32),
         "A": (rounds.A * sign).T,
         "B": B.T,
         "lam": step.lam,
-        "score": step.loss + tuning.charge * n_nonzero.astype(step.loss.dtype),
+        "score": step.loss + tuning.charge * df,
     }
     return SparsePCAFit(**blank_if_failed(info, values, (data, request)), info=info)

@@ -41,7 +41,13 @@ def test_integers_booleans_and_frames_equal_their_float_copies(table):
 def test_a_published_matrix_and_a_batch_have_correlations():
     assert_allclose(Moments(cov=[[4, 1], [1, 1]], n=10).corr, [[1, 0.5], [0.5, 1]])
     tables = np.stack([X, np.where(X > 2, np.nan, X), X**2])
-    corr = np.asarray(jax.vmap(moments)(tables).corr)
+    batch = jax.device_get(jax.vmap(moments)(tables))
+    assert_allclose(batch[2].cov, np.cov(X.T**2, bias=True))
+    assert_allclose(batch[::2].mean, [X.mean(0), (X**2).mean(0)])
+    assert batch[2].n == 50
+    with pytest.raises(TypeError, match="not a batch"):
+        batch[2][0]
+    corr = np.asarray(batch.corr)
     assert_allclose(corr[[0, 2]], [np.corrcoef(X.T), np.corrcoef(X.T**2)])
     assert np.isnan(corr[1]).all()
 

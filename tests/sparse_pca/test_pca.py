@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -78,8 +79,37 @@ def test_variances_outside_float32_are_refused(unit, float32):
 
 
 def test_an_indefinite_covariance_is_refused():
-    with pytest.raises(ValueError, match="positive semidefinite"):
+    with pytest.raises(ValueError, match=r"semidefinite.*eigenvalue of -0\.5") as error:
         jaxreg.pca(jaxreg.Moments(cov=np.ones((5, 5)) - 0.5 * np.eye(5), n=50), 2)
+    assert "float" not in str(error.value)
+    with pytest.raises(ValueError, match=r"too large or small for float64; rescale the data$"):
+        jaxreg.pca(BASE_X * 1e200, 2)
+
+
+def test_standardising_analyses_the_correlations_and_transform_takes_raw_rows():
+    X = BASE_X * [1e-100, 1, 0, 1e4, 1e100] + [0, 5, 0.1, 0, 0]
+    scale = np.where(np.ptp(X, axis=0) > 0, X.std(0), 1)
+    Z = (X - X.mean(0)) / scale
+    values, vectors = (x[..., ::-1][..., :2] for x in np.linalg.eigh(Z.T @ Z / 50))
+    for data in (X, jaxreg.moments(X)):
+        fit = jaxreg.pca(data, 2, standardize=True)
+        assert_allclose(fit.scale, scale)
+        assert_allclose(fit.variance_ratio, values / 4)
+        assert_allclose(aligned(fit.loadings, vectors), vectors, atol=1e-12)
+        assert_allclose(fit.transform(X), Z @ fit.loadings, atol=1e-12)
+    assert jaxreg.pca(BASE_X, 2).scale is None
+
+
+def test_names_pass_from_a_frame_or_its_moments_to_the_loadings():
+    frame = pd.DataFrame(BASE_X, columns=list("abcde"))
+    published = jaxreg.Moments(cov=frame.cov(ddof=0), n=50)
+    for data in (frame, jaxreg.moments(frame), published):
+        fit = jaxreg.pca(data, 2)
+        table = fit.to_frame()
+        assert (list(table.index), list(table.columns)) == (list("abcde"), ["PC1", "PC2"])
+        assert_allclose(table, fit.loadings)
+    with pytest.warns(jaxreg.LabelWarning, match="column 0 is 'a' in the fit but 'e'"):
+        fit.transform(frame.iloc[:, ::-1])
 
 
 @pytest.mark.parametrize("X", [WIDE_X, np.c_[BASE_X, np.zeros((50, 2))]], ids=["wide", "tied"])

@@ -1,5 +1,9 @@
 """SPCA, SAS-PCA and GAS-PCA against R, a plain reimplementation and known truths."""
 
+import json
+import re
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -7,15 +11,21 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxreg
 from jaxreg._data.gram import Gram
-from jaxreg._sparse_pca.rounds import a_step
+from jaxreg._sparse_pca.a_step import a_step, svd_by_reflections
 from tests import reference
 from tests.optimality import subgradient_gap
-from tests.problems import BASE_X, assert_derivative_matches_differences
+from tests.problems import assert_derivative_matches_differences
 from tests.sparse_pca import spiked
 
 WIDE, _ = spiked.draw(np.random.default_rng(0), 40, 50)
 WIDE_COV = np.cov(WIDE.T, bias=True)
 BIC = np.log(40) / 40
+
+
+@pytest.fixture(autouse=True)
+def unpadded(monkeypatch):
+    """Padding would make these small wide tables tall, and leave the wide algorithms untested."""
+    monkeypatch.setattr("jaxreg._data.moments.can_pad", lambda *_: False)
 
 
 def assert_b_is_the_best_knot(fit, kernels, charge, adaptive, max_nonzero=(np.inf, np.inf)):
@@ -39,6 +49,15 @@ def test_spca_reaches_the_converged_answer_of_r(spec):
     assert_allclose(fit.variance_ratio, answer["adjusted_variance_ratio"], atol=1e-7)
 
 
+def test_spca_reaches_the_answer_of_elasticnet_on_seeded_data():
+    for case in json.loads(Path(__file__).with_name("elasticnet.json").read_text()):
+        fit = jaxreg.spca(WIDE, 2, case["lam"], ridge=case["ridge"])
+        sign = np.sign((np.asarray(fit.loadings) * case["loadings"]).sum(0))
+        assert_allclose(np.asarray(fit.loadings) * sign, case["loadings"], atol=1e-6)
+        assert_allclose(fit.variance_ratio, case["variance_ratio"], atol=1e-6)
+
+
+@pytest.mark.shared
 def test_the_default_on_pitprops():
     fit = jaxreg.gas_pca(jaxreg.Moments(cov=reference.table("pitprops.csv"), n=180), 3)
     first = [0.4324, 0.4472, 0, 0, -0.1071, 0.0799, 0.2918, 0.3738, 0.4017, 0.4241, 0, -0.1703, 0]
@@ -54,6 +73,7 @@ def test_selection_from_wide_data_is_the_best_knot_in_any_units(estimator, adapt
     assert_b_is_the_best_knot(estimator(WIDE, 2, criterion=2.0), [WIDE_COV] * 2, 2 / 40, adaptive)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", [jaxreg.spca, jaxreg.sas_pca])
 def test_float32_follows_the_path_on_collinear_spectra(estimator):
     rng = np.random.default_rng(0)
@@ -64,6 +84,7 @@ def test_float32_follows_the_path_on_collinear_spectra(estimator):
             assert_allclose(estimator(X, 2).variance_ratio, expected, atol=1e-3)
 
 
+@pytest.mark.shared
 def test_float32_selects_on_the_gasoline_spectra(float32):
     assert jaxreg.spca(reference.table("gasoline.csv").drop(columns="octane"), 3).info.ok
 
@@ -87,6 +108,7 @@ def test_the_factor_search_finds_the_best_knot():
         assert_b_is_the_best_knot(capped, kernels, 0.0, True, (7, 30))
 
 
+@pytest.mark.shared
 def test_the_factor_search_allows_for_variables_that_leave():
     X = reference.table("gasoline.csv").drop(columns="octane")
     fit = jaxreg.gas_pca(X, 3, n_rounds=5)
@@ -123,17 +145,19 @@ def test_spca_at_a_given_penalty_is_stationary(lam, ridge):
 
 
 def test_no_penalty_is_pca():
-    assert_allclose(jaxreg.spca(WIDE, 2, 0.0).loadings, jaxreg.pca(WIDE, 2).loadings, atol=1e-10)
+    assert_allclose(
+        jaxreg.spca(WIDE, 2, [0.0, 0.0]).loadings, jaxreg.pca(WIDE, 2).loadings, atol=1e-10
+    )
 
 
 def test_an_empty_component_takes_nothing_from_the_other():
     with pytest.warns(jaxreg.EmptyComponentWarning):
-        fit = jaxreg.spca(BASE_X, 2, [1e4, 0.1])
+        fit = jaxreg.spca(WIDE, 2, [1e4, 0.1])
     assert not fit.loadings[:, 0].any()
-    assert_allclose(fit.variance, [0, np.var(BASE_X @ fit.loadings[:, 1])])
+    assert_allclose(fit.variance, [0, np.var(WIDE @ fit.loadings[:, 1])])
     assert_allclose(fit.A.T @ fit.A, np.eye(2), atol=1e-12)
     with pytest.warns(jaxreg.EmptyComponentWarning):
-        assert not jaxreg.spca(BASE_X, 2, [1e4, 1e4]).variance_ratio.any()
+        assert not jaxreg.spca(WIDE, 2, [1e4, 1e4]).variance_ratio.any()
 
 
 def test_without_keep_empty_the_svd_invents_coordinate_axes():
@@ -143,8 +167,27 @@ def test_without_keep_empty_the_svd_invents_coordinate_axes():
 
 def test_a_search_cut_short_says_so():
     for estimator in (jaxreg.spca, jaxreg.gas_pca):
-        with pytest.warns(jaxreg.ConvergenceWarning):
+        with pytest.warns(jaxreg.ConvergenceWarning, match="raise max_iter"):
             estimator(WIDE, 2, max_iter=3)
+    with pytest.warns(jaxreg.ConvergenceWarning, match="after 3 rounds; raise max_iter"):
+        jaxreg.spca(WIDE, 2, [0.3, 0.3], max_iter=3)
+
+
+def test_advice_names_the_cause():
+    for call in (
+        lambda **tol: jaxreg.spca(WIDE, 2, [2.0, 2.0], **tol),
+        lambda **tol: jaxreg.gas_pca(WIDE, 2, **tol),
+    ):
+        with pytest.warns(jaxreg.ConvergenceWarning, match="below what rounding allows") as said:
+            assert call(tol=1e-18).info.n_iter < 1000, "a stalled alternation stops"
+        assert "max_iter" not in str(said[0].message)
+        assert "float64" not in str(said[0].message)
+    with pytest.warns(jaxreg.ConvergenceWarning, match="hides the best knot"):
+        jaxreg.spca(WIDE, 2, criterion=1e-15)
+    with pytest.warns(jaxreg.EmptyComponentWarning, match="lower criterion"):
+        jaxreg.gas_pca(WIDE, 2, criterion=1e6)
+    with pytest.warns(jaxreg.EmptyComponentWarning, match="its max_nonzero is 0"):
+        jaxreg.gas_pca(WIDE, 2, max_nonzero=[3, 0])
 
 
 def test_requests_that_make_no_sense_are_refused():
@@ -169,7 +212,10 @@ def test_wide_data_form_no_square_array(estimator, lam):
     assert "777,777" not in str(program)
 
 
-@pytest.mark.parametrize(("n", "p", "smallest", "limit"), [(40, 50, 1, 12.5), (50, 200, 0.2, 14.5)])
+@pytest.mark.parametrize(
+    ("n", "p", "smallest", "limit"),
+    [(40, 50, 1, 12.5), pytest.param(50, 200, 0.2, 14.5, marks=pytest.mark.slow)],
+)
 def test_the_default_recovers_sparse_spikes(n, p, smallest, limit):
     rng, angles = np.random.default_rng(0), []
     for _ in range(200):
@@ -207,6 +253,7 @@ def test_what_has_no_derivative_raises(fit):
         jax.grad(lambda X: fit(X).sum())(WIDE)
 
 
+@pytest.mark.slow
 def test_the_default_converges_with_nearly_as_many_components_as_rows():
     rng = np.random.default_rng(0)
     for _ in range(3):
@@ -245,3 +292,27 @@ def test_a_component_of_tiny_variance_still_moves_its_target():
     cov[0, 1:] = cov[1:, 0] = 0
     A = a_step(Gram(matrix=jax.numpy.asarray(cov)), np.eye(2, 11), B)
     assert_allclose(A[1], cov[1] / np.linalg.norm(cov[1]), atol=1e-12)
+
+
+def test_the_accelerators_svd_keeps_small_and_empty_components():
+    rng = np.random.default_rng(0)
+    sizes = np.array([[1, 1, 1], [1e16, 1, 1e-8], [1e200, 1e190, 1e180], [2, 0, 1]])
+    rows = sizes[:, :, None] * rng.standard_normal((4, 3, 40))
+    left, values, right = map(np.asarray, jax.jit(jax.vmap(svd_by_reflections))(rows))
+    assert_allclose(left.mT @ left, [np.eye(3)] * 4, atol=1e-14)
+    U, exact, Vt = np.linalg.svd(rows.mT, full_matrices=False)
+    assert_allclose(values[:3], exact[:3], rtol=1e-12)
+    assert_allclose(values[3], exact[3], atol=1e-13)
+    assert_allclose((left @ right)[:3], (U @ Vt)[:3], atol=1e-13)
+
+
+@pytest.mark.parametrize("keep_empty", [True, False])
+def test_on_cuda_the_a_step_factorises_only_a_small_triangle(keep_empty):
+    def factorised(function):
+        lanes = jax.jit(jax.vmap(function)).trace(np.zeros((5, 2, 50)))
+        text = lanes.lower(lowering_platforms=("cuda",)).as_text()
+        return set(re.findall(r"custom_call @cu\w+.* : \(tensor<(\w+)xf64>", text))
+
+    cov = Gram(matrix=WIDE_COV)
+    assert factorised(lambda B: a_step(cov, B, B, keep_empty)) == {"5x2x2"}
+    assert factorised(lambda B: jax.numpy.linalg.svd(B.T, full_matrices=False)) == {"5x50x2"}

@@ -1,0 +1,174 @@
+"""The accelerated alternation of SPCA at given penalties. Components are rows here.
+
+Without a penalty, turning the components into each other changes nothing. With a small one the
+objective is therefore nearly flat in those directions, and the alternation of Zou, Hastie and
+Tibshirani (2006) crawls. Nesterov's momentum speeds it up, restarted as in O'Donoghue and Candès
+(2015), "Adaptive restart for accelerated gradient schemes".
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxreg._core.linalg import epsilon
+from jaxreg._data.gram import Quadratic
+from jaxreg._l1.problem import DEFAULT_TOL, column_norms, make_problem
+from jaxreg._l1.solve import solve_from, solve_from_zero
+from jaxreg._sparse_pca.a_step import a_step, reorthonormalised
+from jaxreg._sparse_pca.accuracy import b_step_uncertainty, convergence_rates, turns
+
+MAX_ROUNDS = 20_000
+
+# In float32, OK needs an estimated angle to the stationary point below this: 1°, in radians.
+_OK_DISTANCE = 0.017
+# The rate behind that estimate is a guess, so the rounds aim much nearer if rounding allows.
+_AIMED_DISTANCE = 5e-4
+# Progress has stalled once the momentum has been dropped so many times while the targets stayed
+# within so many rounding units of one place.
+_MAX_RESTARTS = 30
+_STANDSTILL_ULPS = 4000
+# Momentum is dropped after a move of greater squared length, too long for `reorthonormalised`.
+_LONGEST_MOVE = 0.25
+
+
+class Settings(NamedTuple):
+    """The penalties, the limits, S's (k+1)-th eigenvalue, and each `tie_ratio`."""
+
+    lam: Array
+    ridge: Array
+    tol: Array
+    max_rounds: Array
+    next_variance: Array
+    ties: Array
+
+
+class Iterate(NamedTuple):
+    """The state after a round.
+
+    Attributes:
+        A: The round's targets.
+        B: Their best loadings.
+        wanted: The A-step's answer to B. At a stationary point it is A.
+        next_A: `wanted`, carried further by the momentum.
+        age: The rounds since the momentum was last dropped.
+        b_error: The optimality error of B, given A.
+        error: The optimality error of A and B together.
+        distance: In float32, the estimated angle to the stationary point; otherwise 0.
+        landmark: Where the targets were when they last left a standstill's range.
+        n_restarts: How often the momentum has been dropped since then.
+        count: The rounds run.
+    """
+
+    A: Array
+    B: Array
+    wanted: Array
+    next_A: Array
+    age: Array
+    b_error: Array
+    error: Array
+    distance: Array
+    landmark: Array
+    n_restarts: Array
+    count: Array
+
+
+def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) -> Iterate:
+    """Alternate from the targets `start` until the error is within `tol`, or progress stalls."""
+    lam, ridge, tol = settings.lam, settings.ridge, settings.tol
+    norms, in_float32 = column_norms(cov), start.dtype == jnp.float32
+    unpenalised = (lam == 0) & (ridge == 0)
+
+    def from_scratch(alpha: Array, lam: Array) -> Array:
+        problem = make_problem(cov, cov.times(alpha), norms=norms)
+        return solve_from_zero(problem, lam / 2, ridge)
+
+    def from_last(component: tuple[Array, Array, Array, Array]) -> tuple[Array, Array]:
+        alpha, beta, lam, unpenalised = component
+        problem = make_problem(cov, cov.times(alpha), norms=norms)
+        start = jnp.where(unpenalised, alpha, beta)
+        solution = solve_from(problem, lam / 2, ridge, start, tol, ~unpenalised)
+        return solution.coef, solution.error
+
+    def run(last: Iterate) -> Iterate:
+        A = last.next_A
+        B, b_errors = lax.map(from_last, (A, last.B, lam, unpenalised))
+        wanted = a_step(cov, A, B)
+        step, move = wanted - A, wanted - last.wanted
+        # Momentum builds up only while the supports hold and progress keeps its direction, so
+        # that it follows the same valley as the plain alternation.
+        turned_back = (step * move).sum() <= 0
+        steady = (jnp.sign(B) == jnp.sign(last.B)).all() & ((move * move).sum() < _LONGEST_MOVE)
+        age = jnp.where(steady & ~turned_back, last.age + 1, 0)
+
+        distance = last.distance
+        if in_float32:
+            rates = convergence_rates(cov.times(B), A, B, lam, settings.next_variance)
+            distance = (turns(step, A) / rates).max()
+            # A short step means little while momentum carries the targets across a flat stretch.
+            distance = jnp.maximum(distance, last.age * jnp.abs(move).max() / 2)
+        travelled = jnp.abs(wanted - last.landmark).max() > _STANDSTILL_ULPS * epsilon(A)
+        return Iterate(
+            A=A,
+            B=B,
+            wanted=wanted,
+            next_A=reorthonormalised(wanted + age / (age + 3) * move),
+            age=age,
+            b_error=b_errors.max(),
+            error=jnp.maximum(b_errors.max(), jnp.abs(step).max()),
+            distance=distance,
+            landmark=jnp.where(travelled, wanted, last.landmark),
+            n_restarts=jnp.where(travelled, 0, last.n_restarts + (age == 0).astype(jnp.int32)),
+            count=last.count + 1,
+        )
+
+    def unfinished(now: Iterate) -> Array:
+        stalled = now.n_restarts >= _MAX_RESTARTS
+        return (
+            (_error_to_aim(now.error, now.distance, tol) > tol)
+            & ~stalled
+            & (now.count < settings.max_rounds)
+        )
+
+    unknown, none = jnp.full_like(tol, jnp.inf), jnp.zeros((), jnp.int32)
+    first = Iterate(
+        A=start,
+        B=jax.vmap(from_scratch)(start, lam),
+        wanted=start,
+        next_A=start,
+        age=jnp.zeros_like(tol),
+        b_error=unknown,
+        error=unknown,
+        distance=jnp.zeros_like(tol),
+        landmark=start,
+        n_restarts=none,
+        count=none,
+    )
+    end = lax.while_loop(unfinished, run, first)
+    return end._replace(error=_float32_error(cov, end, settings)) if in_float32 else end
+
+
+def _error_to_aim(error: Array, distance: Array, tol: Array) -> Array:
+    return jnp.maximum(error, _as_error(distance / _AIMED_DISTANCE, tol))
+
+
+def _as_error(ratio: Array, tol: Array) -> Array:
+    """An error that passes if `ratio` ≤ 1. A `tol` above the default relaxes that in proportion."""
+    return jnp.minimum(tol, DEFAULT_TOL[0]) * ratio
+
+
+def _float32_error(cov: Quadratic, end: Iterate, settings: Settings) -> Array:
+    """The error, raised past `tol` if the loadings may not be those that float64 would reach."""
+    A, B, lam = end.A, end.B, settings.lam
+    # An error in B biases the A-step, and so moves the point at which that step vanishes.
+    slowest = convergence_rates(cov.times(B), A, B, lam, settings.next_variance).min()
+    hidden = jnp.maximum(end.b_error, epsilon(A)) / slowest
+    distance = end.distance + hidden + b_step_uncertainty(cov, A, B, lam, settings.ridge)
+    # From another start the alternation can reach another stationary point.
+    nonempty = B.any(axis=1)
+    ties = jnp.where(nonempty | jnp.append(nonempty[1:], False), settings.ties, 0)
+    ratio = jnp.maximum(distance / _OK_DISTANCE, ties.max())
+    # Only rounding excuses the alternation from reaching its aim; running out of rounds does not.
+    missed = jnp.where(end.count < settings.max_rounds, 0, end.distance / _AIMED_DISTANCE)
+    return jnp.maximum(end.error, _as_error(jnp.maximum(ratio, missed), settings.tol))

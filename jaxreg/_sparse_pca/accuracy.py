@@ -1,0 +1,67 @@
+"""How far SPCA's loadings may be from the stationary point, as angles. Components are rows here.
+
+A short step does not show that the answer is near. If each round closes a fraction μ of the
+distance, then step/μ remains, and μ falls with the penalty. In float64 the default tolerance leaves
+room for that. In float32 it does not, so these estimates join the error.
+"""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxreg._core.linalg import epsilon, l1_violation, nonzero_or_one
+from jaxreg._data.gram import Quadratic
+
+# A zero loading could be non-zero if its gradient is within this many errors of the penalty.
+_NEAR_BOUND = 4
+
+
+def turns(step: Array, A: Array) -> Array:
+    """How far a step turns each target toward each other one, and out of their span: (k, k+1)."""
+    within = step @ A.T
+    return jnp.column_stack([jnp.abs(within), jnp.linalg.norm(step - within @ A, axis=1)])
+
+
+def convergence_rates(
+    product: Array, A: Array, B: Array, lam: Array, next_variance: Array
+) -> Array:
+    """A guess at μ for each of the `turns`, from `product` = BS and S's (k+1)-th eigenvalue.
+
+    Only the penalty resists a turn of two components into each other, so there μ is about their
+    penalty over their variance. A turn out of their span also meets the gap in variance, as in the
+    power method. An empty component, or a pair with no penalty, has nowhere to go, and gets 1.
+    """
+    variance, penalty = (product * A).sum(axis=1), lam / 2 * jnp.abs(B).sum(axis=1)
+    live, total = variance > 0, variance + penalty
+    pair_rate = (penalty[:, None] + penalty[None]) / nonzero_or_one(total[:, None] + total[None])
+    can_turn = live[:, None] & live[None] & (pair_rate > 0) & ~jnp.eye(len(A), dtype=bool)
+    own_rate = jnp.maximum(total - next_variance, penalty) / nonzero_or_one(total)
+    return jnp.column_stack(
+        [jnp.where(can_turn, pair_rate, 1), jnp.where(penalty > 0, own_rate, 1)]
+    )
+
+
+def b_step_uncertainty(cov: Quadratic, A: Array, B: Array, lam: Array, ridge: Array) -> Array:
+    """How far the errors in the B-step's gradient can turn a row of B.
+
+    It is large where the variables that are, or could be, non-zero are nearly collinear.
+    """
+    diagonal = cov.diagonal()
+    # Irregular, so that it has a part along every direction. It is not random, so needs no key.
+    probe = jnp.cos(jnp.arange(len(diagonal), dtype=A.dtype) ** 1.5)
+
+    def turn(component: tuple[Array, Array, Array]) -> Array:
+        alpha, beta, lam = component
+        gradient = cov.times(alpha - beta) - ridge * beta
+        rounding = epsilon(beta) * jnp.sqrt(diagonal) * jnp.sqrt(diagonal @ (alpha**2 + beta**2))
+        error = rounding + l1_violation(gradient, beta, lam / 2)
+        near_bound = (jnp.abs(gradient) >= lam / 2 - _NEAR_BOUND * error) & (diagonal > 0)
+        free = (beta != 0) | near_bound
+        solve = cov.inverse_on(free, ridge + _NEAR_BOUND * epsilon(beta) * diagonal)
+        # The first solve finds the signs of the errors that do most harm (Hager, 1984, "Condition
+        # estimates"), and the second finds that harm.
+        worst_signs = jnp.sign(solve(jnp.where(free, error * probe, 0)))
+        moved = jnp.linalg.norm(solve(jnp.where(free, error * worst_signs, 0)))
+        angle = jnp.where(jnp.isnan(moved), jnp.inf, moved / jnp.linalg.norm(beta))
+        return jnp.where(beta.any() & ((lam > 0) | (ridge > 0)), angle, 0)
+
+    return lax.map(turn, (A, B, lam)).max()
