@@ -21,7 +21,7 @@ NO_DENSE_KERNEL = "use the default factor kernel, or kernels.diagonal, which for
 
 @result
 class Factored:
-    """Ωⱼ = (diag(diagonalⱼ) + factorsⱼᵀ factorsⱼ)⁻¹, with shapes (k, p) and (k, r, p)."""
+    """Ωⱼ = (diag(diagonalⱼ) + factorsⱼᵀ factorsⱼ)⁻¹, of shapes (k, p) and (k, r, p); r may be 0."""
 
     diagonal: Array
     factors: Array
@@ -39,7 +39,6 @@ class Kernel:
     _criterion: str = static()
     info: Info
 
-    @precise
     def dense(self) -> Array:
         """The matrices Ωⱼ, shape (..., k, p, p)."""
         form = self._form
@@ -47,13 +46,7 @@ class Kernel:
             return form.matrix
         *batch, p = form.diagonal.shape
         require_affordable("the dense kernel", (*batch, p, p), "gas_pca takes the kernel as it is")
-        inverse = 1 / form.diagonal
-        scaled = form.factors * inverse[..., None, :]
-        removed = scaled.mT @ jnp.vectorize(solve, signature="(r,r),(r,p)->(r,p)")(
-            _capacitance(form), scaled
-        )
-        identity = jnp.broadcast_to(jnp.eye(p, dtype=inverse.dtype), removed.shape)
-        return mirror(identity * inverse[..., None] - removed)
+        return _by_woodbury(form)
 
 
 @precise
@@ -87,6 +80,17 @@ def as_kernel(kernel: Any, p: int, k: int, dtype: DTypeLike) -> Kernel:
 def make_kernel(form: Gram | Factored, info: Info, inputs: Any, criterion: str = "bic") -> Kernel:
     """Wrap a form, with NaN values if `info` says that it failed."""
     return Kernel(_form=blank_if_failed(info, form, inputs), _criterion=criterion, info=info)
+
+
+@core
+def _by_woodbury(form: Factored) -> Array:
+    """Ω = D⁻¹ − D⁻¹Fᵀ(I + FD⁻¹Fᵀ)⁻¹FD⁻¹, for any leading axes."""
+    inverse = 1 / form.diagonal
+    scaled = form.factors * inverse[..., None, :]
+    solve_each = jnp.vectorize(solve, signature="(r,r),(r,p)->(r,p)")
+    removed = scaled.mT @ solve_each(_capacitance(form), scaled)
+    identity = jnp.broadcast_to(jnp.eye(inverse.shape[-1], dtype=inverse.dtype), removed.shape)
+    return mirror(identity * inverse[..., None] - removed)
 
 
 def _capacitance(form: Factored) -> Array:

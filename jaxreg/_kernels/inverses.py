@@ -49,9 +49,7 @@ def invert_diagonal(boot: LoadingCov) -> Kernel:
     variance = boot.n * ((boot._score_cov @ boot._basis[None]) * boot._basis[None]).sum(axis=1)
     # A constant variable has no variance, and no loading for the weight to act on.
     floor = epsilon(variance) * variance.mean(axis=1, keepdims=True)
-    form = Factored(
-        diagonal=jnp.maximum(variance, floor), factors=jnp.zeros_like(variance[:, None])
-    )
+    form = Factored(diagonal=jnp.maximum(variance, floor), factors=variance[:, None][:, :0])
     info = make_info(error=jnp.zeros_like(floor[0, 0]), valid=True, solvable=(floor > 0).all())
     return _derived(boot, form, info, ())
 

@@ -94,13 +94,7 @@ def walk(problem: LassoProblem, l2: Array, rule: Rule, max_knots: Array) -> tupl
     The flag is false if `max_knots` ran out first.
     """
     quadratic, target = problem.quadratic, problem.target
-    floor = noise_level(target) * problem.gradient_unit
-    variables = Variables(
-        weights=problem.l1_weights,
-        enter_floor=jnp.where(problem.allowed, floor, jnp.inf),
-        leave_floor=jnp.where(problem.l1_weights > 0, floor / problem.norms**2, jnp.inf),
-    )
-    shift = l2 * problem.l2_weights + jitter(target) * problem.norms**2
+    variables, shift = variables_of(problem), diagonal_shift(problem, l2)
     if isinstance(quadratic, Gram):
         position, advance = _over_all_variables(quadratic, target, shift, variables, max_knots)
     else:
@@ -135,6 +129,21 @@ def walk(problem: LassoProblem, l2: Array, rule: Rule, max_knots: Array) -> tupl
         return points, complete
     spread = jax.vmap(lambda coef, ids: jnp.zeros_like(target).at[ids].add(coef))
     return replace(points, coef=spread(points.coef, ids)), complete
+
+
+def variables_of(problem: LassoProblem) -> Variables:
+    """The weights, and the sizes below which a variable's gradient or coefficient is rounding."""
+    floor = noise_level(problem.target) * problem.gradient_unit
+    return Variables(
+        weights=problem.l1_weights,
+        enter_floor=jnp.where(problem.allowed, floor, jnp.inf),
+        leave_floor=jnp.where(problem.l1_weights > 0, floor / problem.norms**2, jnp.inf),
+    )
+
+
+def diagonal_shift(problem: LassoProblem, l2: Array) -> Array:
+    """What the tableau adds to the diagonal of G: the ridge, and the `jitter`."""
+    return l2 * problem.l2_weights + jitter(problem.target) * problem.norms**2
 
 
 def _block_sizes(quadratic: Gram | Rows) -> tuple[int, int]:

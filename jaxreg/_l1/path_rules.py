@@ -89,13 +89,20 @@ class AtBestKnot:
         pull += problem.target[ids][None] + self.l2 * problem.l2_weights[ids][None] * coef
         loss = self.empty_loss - (pull * coef).sum(axis=1)
         df = (coef != 0).sum(axis=1, dtype=jnp.int32)
-        eligible = stretch.real & (stretch.bottom < stretch.lines.top) & (df <= self.max_nonzero)
-        score = loss + self.charge * df.astype(loss.dtype)
-        score = jnp.where(eligible & ~jnp.isnan(score), score, jnp.inf)
+        is_knot = stretch.real & (stretch.bottom < stretch.lines.top)
+        score = jnp.where(is_knot, self.score(loss, df), jnp.inf)
         piece = lax.argmin(score, 0, jnp.int32)[None]
         choice = Choice(take=score[piece] < best, piece=piece, lam=stretch.bottom[piece])
-        best = jnp.minimum(best, score.min())
-        fewest = df[stretch.count - 1] - _SIZE_SLACK
-        hopeless = (self.charge * fewest.astype(loss.dtype) > best) | (fewest > self.max_nonzero)
-        exhausted = loss[stretch.count - 1] <= self.resolution
-        return best, choice, hopeless | exhausted
+        best, last = jnp.minimum(best, score.min()), stretch.count - 1
+        return best, choice, self.may_stop(best, loss[last], df[last])
+
+    def score(self, loss: Array, df: Array) -> Array:
+        """The criterion at some knots; ∞ for those that cannot be chosen."""
+        score = loss + self.charge * df.astype(loss.dtype)
+        return jnp.where((df <= self.max_nonzero) & ~jnp.isnan(score), score, jnp.inf)
+
+    def may_stop(self, best: Array, loss: Array, df: Array) -> Array:
+        """Whether no knot after one with this loss and df can beat the best score so far."""
+        fewest = df - _SIZE_SLACK
+        too_large = (self.charge * fewest.astype(loss.dtype) > best) | (fewest > self.max_nonzero)
+        return too_large | (loss <= self.resolution)

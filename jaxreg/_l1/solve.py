@@ -15,10 +15,12 @@ from jaxreg._core.derivatives import implicit
 from jaxreg._core.linalg import nonzero_or_one
 from jaxreg._core.results import Status, is_concrete
 from jaxreg._core.validity import valid_entries
+from jaxreg._data.gram import Gram
 from jaxreg._l1.homotopy import walk
 from jaxreg._l1.newton import Solution, newton
 from jaxreg._l1.path_rules import AtBestKnot, AtBound, AtPenalties
 from jaxreg._l1.problem import MAX_NEWTON_STEPS, LassoProblem, most_knots
+from jaxreg._l1.small_path import MOST_SWEPT_WHOLE, best_knot_of_small
 
 T = TypeVar("T")
 
@@ -96,9 +98,12 @@ def solve_at_best_knot(
     rule = AtBestKnot(
         problem=problem, l2=l2, empty_loss=empty_loss, charge=charge, max_nonzero=max_nonzero
     )
-    point, complete = walk(problem, l2, rule, max_knots)
-    resolved = (rule.resolution <= charge) | (charge == 0)
-    return point.coef[0], point.lam[0], complete & resolved
+    if isinstance(problem.quadratic, Gram) and len(problem.target) <= MOST_SWEPT_WHOLE:
+        coef, l1, complete = best_knot_of_small(rule, max_knots)
+    else:
+        point, complete = walk(problem, l2, rule, max_knots)
+        coef, l1 = point.coef[0], point.lam[0]
+    return coef, l1, complete & ((rule.resolution <= charge) | (charge == 0))
 
 
 def usable_penalties(lams: Array) -> Array:

@@ -8,16 +8,15 @@ Tibshirani (2006) crawls. Nesterov's momentum speeds it up, restarted as in O'Do
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon
 from jaxreg._data.gram import Quadratic
-from jaxreg._l1.problem import DEFAULT_TOL, column_norms, make_problem
-from jaxreg._l1.solve import solve_from, solve_from_zero
+from jaxreg._l1.problem import DEFAULT_TOL
 from jaxreg._sparse_pca.a_step import a_step, reorthonormalised
-from jaxreg._sparse_pca.accuracy import b_step_uncertainty, convergence_rates, turns
+from jaxreg._sparse_pca.accuracy import b_step_uncertainty, convergence_rates, is_saddle, turns
+from jaxreg._sparse_pca.warm_b_step import Loadings, first_loadings, next_loadings
 
 MAX_ROUNDS = 20_000
 
@@ -25,10 +24,18 @@ MAX_ROUNDS = 20_000
 _OK_DISTANCE = 0.017
 # The rate behind that estimate is a guess, so the rounds aim much nearer if rounding allows.
 _AIMED_DISTANCE = 5e-4
-# Progress has stalled once the momentum has been dropped so many times while the targets stayed
-# within so many rounding units of one place.
-_MAX_RESTARTS = 30
+# Rounding can hold the targets on a saddle that float64 would leave. A saddle is trusted only if
+# rounding is this much smaller still, as it is when symmetric data start on one.
+_SADDLE_MARGIN = 100.0
+# Progress has stalled once the targets have stayed within so many rounding units of one place for
+# so many rounds. In that time momentum would turn steps of one rounding unit into a longer way.
 _STANDSTILL_ULPS = 4000
+_MAX_IDLE_ROUNDS = 480
+# Dropping the momentum at a standstill suggests that the steps are only rounding, so it counts as
+# this many idle rounds.
+_IDLE_ROUNDS_PER_RESTART = 16
+# No work is spent on an error below this many rounding units, whatever `tol` is.
+_ROUNDING_ULPS = 16
 # Momentum is dropped after a move of greater squared length, too long for `reorthonormalised`.
 _LONGEST_MOVE = 0.25
 
@@ -49,57 +56,46 @@ class Iterate(NamedTuple):
 
     Attributes:
         A: The round's targets.
-        B: Their best loadings.
+        loadings: Their best loadings.
         wanted: The A-step's answer to B. At a stationary point it is A.
         next_A: `wanted`, carried further by the momentum.
         age: The rounds since the momentum was last dropped.
-        b_error: The optimality error of B, given A.
         error: The optimality error of A and B together.
         distance: In float32, the estimated angle to the stationary point; otherwise 0.
         landmark: Where the targets were when they last left a standstill's range.
-        n_restarts: How often the momentum has been dropped since then.
+        idle_rounds: The rounds since then.
         count: The rounds run.
     """
 
     A: Array
-    B: Array
+    loadings: Loadings
     wanted: Array
     next_A: Array
     age: Array
-    b_error: Array
     error: Array
     distance: Array
     landmark: Array
-    n_restarts: Array
+    idle_rounds: Array
     count: Array
 
 
 def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) -> Iterate:
     """Alternate from the targets `start` until the error is within `tol`, or progress stalls."""
-    lam, ridge, tol = settings.lam, settings.ridge, settings.tol
-    norms, in_float32 = column_norms(cov), start.dtype == jnp.float32
-    unpenalised = (lam == 0) & (ridge == 0)
-
-    def from_scratch(alpha: Array, lam: Array) -> Array:
-        problem = make_problem(cov, cov.times(alpha), norms=norms)
-        return solve_from_zero(problem, lam / 2, ridge)
-
-    def from_last(component: tuple[Array, Array, Array, Array]) -> tuple[Array, Array]:
-        alpha, beta, lam, unpenalised = component
-        problem = make_problem(cov, cov.times(alpha), norms=norms)
-        start = jnp.where(unpenalised, alpha, beta)
-        solution = solve_from(problem, lam / 2, ridge, start, tol, ~unpenalised)
-        return solution.coef, solution.error
+    lam, ridge = settings.lam, settings.ridge
+    tol = jnp.maximum(settings.tol, _ROUNDING_ULPS * epsilon(start))
+    in_float32 = start.dtype == jnp.float32
 
     def run(last: Iterate) -> Iterate:
         A = last.next_A
-        B, b_errors = lax.map(from_last, (A, last.B, lam, unpenalised))
+        loadings = next_loadings(cov, A, lam, ridge, tol, last.loadings)
+        B = loadings.B
         wanted = a_step(cov, A, B)
         step, move = wanted - A, wanted - last.wanted
         # Momentum builds up only while the supports hold and progress keeps its direction, so
         # that it follows the same valley as the plain alternation.
         turned_back = (step * move).sum() <= 0
-        steady = (jnp.sign(B) == jnp.sign(last.B)).all() & ((move * move).sum() < _LONGEST_MOVE)
+        same_signs = (jnp.sign(B) == jnp.sign(last.loadings.B)).all()
+        steady = same_signs & ((move * move).sum() < _LONGEST_MOVE)
         age = jnp.where(steady & ~turned_back, last.age + 1, 0)
 
         distance = last.distance
@@ -109,22 +105,22 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
             # A short step means little while momentum carries the targets across a flat stretch.
             distance = jnp.maximum(distance, last.age * jnp.abs(move).max() / 2)
         travelled = jnp.abs(wanted - last.landmark).max() > _STANDSTILL_ULPS * epsilon(A)
+        idle_rounds = last.idle_rounds + jnp.where(age == 0, _IDLE_ROUNDS_PER_RESTART, 1)
         return Iterate(
             A=A,
-            B=B,
+            loadings=loadings,
             wanted=wanted,
             next_A=reorthonormalised(wanted + age / (age + 3) * move),
             age=age,
-            b_error=b_errors.max(),
-            error=jnp.maximum(b_errors.max(), jnp.abs(step).max()),
+            error=jnp.maximum(loadings.error, jnp.abs(step).max()),
             distance=distance,
             landmark=jnp.where(travelled, wanted, last.landmark),
-            n_restarts=jnp.where(travelled, 0, last.n_restarts + (age == 0).astype(jnp.int32)),
+            idle_rounds=jnp.where(travelled, 0, idle_rounds),
             count=last.count + 1,
         )
 
     def unfinished(now: Iterate) -> Array:
-        stalled = now.n_restarts >= _MAX_RESTARTS
+        stalled = now.idle_rounds >= _MAX_IDLE_ROUNDS
         return (
             (_error_to_aim(now.error, now.distance, tol) > tol)
             & ~stalled
@@ -134,15 +130,14 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
     unknown, none = jnp.full_like(tol, jnp.inf), jnp.zeros((), jnp.int32)
     first = Iterate(
         A=start,
-        B=jax.vmap(from_scratch)(start, lam),
+        loadings=first_loadings(cov, start, lam, ridge),
         wanted=start,
         next_A=start,
         age=jnp.zeros_like(tol),
-        b_error=unknown,
         error=unknown,
         distance=jnp.zeros_like(tol),
         landmark=start,
-        n_restarts=none,
+        idle_rounds=none,
         count=none,
     )
     end = lax.while_loop(unfinished, run, first)
@@ -160,10 +155,11 @@ def _as_error(ratio: Array, tol: Array) -> Array:
 
 def _float32_error(cov: Quadratic, end: Iterate, settings: Settings) -> Array:
     """The error, raised past `tol` if the loadings may not be those that float64 would reach."""
-    A, B, lam = end.A, end.B, settings.lam
+    A, B, lam = end.A, end.loadings.B, settings.lam
     # An error in B biases the A-step, and so moves the point at which that step vanishes.
     slowest = convergence_rates(cov.times(B), A, B, lam, settings.next_variance).min()
-    hidden = jnp.maximum(end.b_error, epsilon(A)) / slowest
+    hidden = jnp.maximum(end.loadings.error, epsilon(A)) / slowest
+    hidden *= jnp.where(is_saddle(B, lam), _SADDLE_MARGIN, 1.0)
     distance = end.distance + hidden + b_step_uncertainty(cov, A, B, lam, settings.ridge)
     # From another start the alternation can reach another stationary point.
     nonempty = B.any(axis=1)

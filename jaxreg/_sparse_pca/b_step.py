@@ -5,14 +5,14 @@ Components are rows here. The lasso solvers halve the quadratic, so they get λ/
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxreg._core.linalg import epsilon
 from jaxreg._core.results import result
 from jaxreg._data.gram import Quadratic
 from jaxreg._kernels.forms import Factored
-from jaxreg._l1.low_rank import FactorProblem, make_factor_problem, piece_at
-from jaxreg._l1.low_rank_search import Choice, best_knot
+from jaxreg._l1.low_rank import FactorProblem, make_factor_problem
+from jaxreg._l1.low_rank_solve import solve_low_rank
 from jaxreg._l1.problem import make_problem
 from jaxreg._l1.solve import solve_at_best_knot, solve_path
 
@@ -76,18 +76,10 @@ def quadratic_step(kernel: Quadratic, A: Array, tuning: Tuning, *, adaptive: boo
 
 def factored_step(kernel: Factored, A: Array, tuning: Tuning) -> Step:
     """The adaptive step for a diagonal-plus-low-rank Ω⁻¹."""
-
-    def solve(component: tuple[Factored, Array, Array | None, Array]) -> Choice:
-        form, alpha, lam, max_nonzero = component
-        problem = make_factor_problem(form.diagonal, form.factors, alpha)
-        if lam is None:
-            return best_knot(problem, tuning.charge, max_nonzero, tuning.max_iter)
-        piece = piece_at(problem, lam / 2, jnp.zeros_like(form.factors[:, 0]))
-        point = piece.at(problem, lam[None] / 2)
-        return Choice(lam / 2, point.loss[0], point.coef[0], point.gradient[0], jnp.asarray(True))
-
-    # Searches differ in length, and each already fills the vector units.
-    l1, loss, B, gradient, complete = lax.map(solve, (kernel, A, tuning.lam, tuning.max_nonzero))
     problems = make_factor_problem(kernel.diagonal, kernel.factors, A)
-    error = jax.vmap(FactorProblem.error)(problems, B, gradient, l1)
-    return Step(B=B, lam=2 * l1, loss=loss, error=error, complete=complete)
+    given = None if tuning.lam is None else tuning.lam / 2
+    found = solve_low_rank(problems, given, tuning.charge, tuning.max_nonzero, tuning.max_iter)
+    error = jax.vmap(FactorProblem.error)(problems, found.coef, found.gradient, found.lam)
+    return Step(
+        B=found.coef, lam=2 * found.lam, loss=found.loss, error=error, complete=found.complete
+    )

@@ -26,15 +26,16 @@ def stationary_point(cov: Quadratic, parts: Decomposition, tuning: Tuning) -> Ro
     ridge = jnp.zeros_like(tuning.charge) if tuning.ridge is None else tuning.ridge
     settings = Settings(lam, ridge, tuning.tol, tuning.max_iter, parts.next_value, tie_ratio(parts))
     found = alternate_with_momentum(*lax.stop_gradient((cov, parts.vectors, settings)))
+    found_B = found.loadings.B
 
     def loadings(A: Array) -> Array:
         def one(alpha: Array, beta: Array, lam: Array) -> Array:
             return differentiable(make_problem(cov, cov.times(alpha)), beta, lam / 2, ridge)
 
-        return jax.vmap(one)(A, found.B, lam)
+        return jax.vmap(one)(A, found_B, lam)
 
-    live = found.B.any(axis=1, keepdims=True)
-    size = nonzero_or_one(lax.stop_gradient((cov.times(found.B) * found.A).sum(1, keepdims=True)))
+    live = found_B.any(axis=1, keepdims=True)
+    size = nonzero_or_one(lax.stop_gradient((cov.times(found_B) * found.A).sum(1, keepdims=True)))
 
     def optimality(A: Array) -> Array:
         # BS = ΛA with Λ symmetric says that A is orthonormal and the polar factor of BS.
