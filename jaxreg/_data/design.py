@@ -62,13 +62,18 @@ class LinearFit(Named):
         Args:
             names: One for each column of X; by default those that the fit remembers.
         """
-        rows = variable_names(self, names, self.coef.shape[-1])
-        if self.coef.ndim != 2:
-            return as_frame({"coef": self.coef}, rows)
-        frame = as_frame(dict(enumerate(self.coef)), rows)
-        if hasattr(self, "lam"):
-            frame = frame.set_axis(np.asarray(self.lam), axis=1).rename_axis(columns="lam")
-        return frame
+        return coefficient_frame(self, names)
+
+
+def coefficient_frame(fit: Any, names: Sequence[str] | None) -> "pd.DataFrame":
+    """The `coef` of a fit as one column, or those of a path as a column for each penalty."""
+    rows = variable_names(fit, names, fit.coef.shape[-1])
+    if fit.coef.ndim != 2:
+        return as_frame({"coef": fit.coef}, rows)
+    frame = as_frame(dict(enumerate(fit.coef)), rows)
+    if hasattr(fit, "lam"):
+        frame = frame.set_axis(np.asarray(fit.lam), axis=1).rename_axis(columns="lam")
+    return frame
 
 
 @result

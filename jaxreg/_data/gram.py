@@ -2,25 +2,42 @@
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import block_diag
 
-from jaxreg._core.factorisations import (
-    cholesky,
-    cholesky_solve,
-)
+from jaxreg._core.factorisations import cholesky, cholesky_solve, inverse_transpose
 from jaxreg._core.linalg import mirror, nonzero_or_one
 from jaxreg._core.loops import overlapping_block
 from jaxreg._core.results import result, static
 
 Inverse = Callable[[Array], Array]
 
+# From this order on, forming only G's upper triangle repays the longer program.
 _LARGE_ORDER = 400
+# Six strips cover the triangle with 7/12 of the square's products.
 _N_STRIPS = 6
+# A band of this many rows stays in the cache while all its strips are formed.
 _BAND_ROWS = 500
+# Below this order a Cholesky factorisation is too quick to be worth compiling in several sizes.
 _LEAST_BUCKETED = 128
+# A matrix that was rounded to float32, or printed to six digits, can be this far from semidefinite.
+_ROUNDING_OF_A_GRAM = 1e-4
+
+
+class Factorisation(NamedTuple):
+    """G + diag(shift), factorised on some active variables.
+
+    Attributes:
+        solve: Applies its inverse to the active entries, and the identity to the others.
+        least_eigenvalue: Computes a lower bound on its eigenvalues, after scaling to a unit
+            diagonal; 0 if none is known.
+    """
+
+    solve: Inverse
+    least_eigenvalue: Callable[[], Array]
 
 
 @result
@@ -44,14 +61,23 @@ class Gram:
 
     def is_semidefinite(self) -> Array:
         """Whether G has no negative eigenvalue beyond what single-precision rounding explains."""
+        return self.eigenvalues_exceed(-_ROUNDING_OF_A_GRAM)
+
+    def eigenvalues_exceed(self, least: float) -> Array:
+        """Whether those of G do, once it is scaled to a unit diagonal and rid of all-zero rows."""
         diagonal = self.diagonal()
-        lifted = self.matrix + jnp.diag(jnp.where(diagonal > 0, 1e-4 * diagonal, 1))
-        return jnp.isfinite(cholesky(lifted)[-1, -1])
+        # A zero on the diagonal stays, and so fails, unless its whole row is zero.
+        shift = jnp.where(self.matrix.any(axis=0), -least * diagonal, 1)
+        return jnp.isfinite(cholesky(self.matrix + jnp.diag(shift))[-1, -1])
 
     def inverse_on(self, active: Array, shift: Array) -> Inverse:
         """Solve with G + diag(shift) on the active entries, and with the identity elsewhere."""
-        factor = _masked_cholesky(self.matrix, active, shift)
-        return lambda rhs: cholesky_solve(factor, rhs)
+        return self.factorise_on(active, shift).solve
+
+    def factorise_on(self, active: Array, shift: Array, *, few: bool = False) -> Factorisation:
+        """Factorise the active block of G + diag(shift). `few` matters only to `Rows`."""
+        root = _masked_cholesky(self.matrix, active, shift)
+        return Factorisation(lambda rhs: cholesky_solve(root, rhs), lambda: _least_eigenvalue(root))
 
 
 @result
@@ -107,27 +133,36 @@ class Rows:
         return Gram(matrix=mirror(jnp.concatenate(padded) / unit[None]))
 
     def inverse_on(self, active: Array, shift: Array) -> Inverse:
-        """Solve with G + diag(shift) on the active entries, and with the identity elsewhere.
+        """Solve with G + diag(shift) on the active entries, and with the identity elsewhere."""
+        return self.factorise_on(active, shift).solve
 
-        Either way the system is n × n: the active block itself if it fits, else its Woodbury
-        form, which needs a positive shift.
+    def factorise_on(self, active: Array, shift: Array, *, few: bool = False) -> Factorisation:
+        """Factorise the active block of G + diag(shift), through a matrix of order about n.
+
+        That is the block itself if it fits, or else its Woodbury form, which needs a positive
+        shift. `few` promises at most `max_active` + 1 active variables, as in a lasso, and gives
+        a much shorter program.
         """
         n, p = self.matrix.shape
+        if few:
+            ids = _positions(active, self.max_active + 1)
+            root = self._root_of_block(ids, shift)
+            return Factorisation(
+                functools.partial(_solve_at, root, ids), lambda: _least_eigenvalue(root)
+            )
         count = active.sum(dtype=jnp.int32)
         ids = _positions(active, -(-p // n) * n)
-        first, used = ids[:n], jnp.arange(n, dtype=jnp.int32) < count
-        reach = jnp.where(active, 1 / nonzero_or_one(shift), 0)
-        root = jnp.sqrt(self.share)
+        inverse_shift = jnp.where(active, 1 / nonzero_or_one(shift), 0)
+        root_share = jnp.sqrt(self.share)
 
         def active_block(size: int) -> Array:
-            columns, shifts = self.columns(first[:size]), shift.at[first[:size]].get(mode="clip")
-            factor = _masked_cholesky(columns @ columns.T, used[:size], shifts)
-            return block_diag(factor, jnp.eye(n - size, dtype=factor.dtype))
+            root = self._root_of_block(ids[:size], shift)
+            return block_diag(root, jnp.eye(n - size, dtype=root.dtype))
 
         def add_columns(i: Array, total: Array) -> Array:
             chunk = lax.dynamic_slice_in_dim(ids, i * n, n)
-            scaled = jnp.take(self.matrix, chunk, axis=1, mode="clip") * root[:, None]
-            scaled *= jnp.sqrt(reach.at[chunk].get(mode="fill", fill_value=0))[None]
+            scaled = jnp.take(self.matrix, chunk, axis=1, mode="clip") * root_share[:, None]
+            scaled *= jnp.sqrt(inverse_shift.at[chunk].get(mode="fill", fill_value=0))[None]
             return total + scaled @ scaled.T
 
         def woodbury_block() -> Array:
@@ -138,17 +173,23 @@ class Rows:
         sizes = [n] if n < _LEAST_BUCKETED else [n // 4, n // 2, 3 * n // 4, n]
         blocks = [functools.partial(active_block, size) for size in sizes]
         bucket = (count > jnp.asarray(sizes, jnp.int32)).sum(dtype=jnp.int32)
-        factor = lax.switch(bucket, [*blocks, woodbury_block])
-
-        def directly(rhs: Array) -> Array:
-            solved = cholesky_solve(factor, rhs.at[first].get(mode="fill", fill_value=0))
-            return rhs.at[first].set(solved, mode="drop")
+        root = lax.switch(bucket, [*blocks, woodbury_block])
 
         def by_woodbury(rhs: Array) -> Array:
-            solved = cholesky_solve(factor, root * (self.matrix @ (reach * rhs)))
-            return jnp.where(active, reach * (rhs - (root * solved) @ self.matrix), rhs)
+            solved = cholesky_solve(root, root_share * (self.matrix @ (inverse_shift * rhs)))
+            explained = (root_share * solved) @ self.matrix
+            return jnp.where(active, inverse_shift * (rhs - explained), rhs)
 
-        return lambda rhs: lax.cond(count <= n, directly, by_woodbury, rhs)
+        directly = functools.partial(_solve_at, root, ids[:n])
+        return Factorisation(
+            lambda rhs: lax.cond(count <= n, directly, by_woodbury, rhs),
+            lambda: jnp.where(count <= n, _least_eigenvalue(root), 0),
+        )
+
+    def _root_of_block(self, ids: Array, shift: Array) -> Array:
+        """The Cholesky factor of G + diag(shift) at `ids`, of which any out of range are unused."""
+        columns, used = self.columns(ids), ids < len(shift)
+        return _masked_cholesky(columns @ columns.T, used, shift.at[ids].get(mode="clip"))
 
 
 Quadratic = Gram | Rows
@@ -158,6 +199,17 @@ def cheapest_form(rows: Rows) -> Quadratic:
     """Form G unless it would be larger than the rows themselves."""
     n, p = rows.matrix.shape
     return rows if p > n else rows.to_gram(jnp.ones_like(rows.matrix[0]))
+
+
+def _solve_at(root: Array, ids: Array, rhs: Array) -> Array:
+    solved = cholesky_solve(root, rhs.at[ids].get(mode="fill", fill_value=0))
+    return rhs.at[ids].set(solved, mode="drop")
+
+
+def _least_eigenvalue(root: Array) -> Array:
+    """One over the trace of the inverse of LLᵀ, scaled to a unit diagonal, is at most that."""
+    diagonal = (root**2).sum(axis=1, keepdims=True)
+    return 1 / (diagonal * inverse_transpose(root) ** 2).sum()
 
 
 def _product(left: Array, share: Array, unit: Array, right: Array) -> Array:

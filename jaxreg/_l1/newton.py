@@ -3,132 +3,189 @@
 With a ridge τ > 0 the dual is smooth. In terms of a point z it is
 ψ(z) = ½zᵀGz + Σ soft(c − Gz, l1)²/2τ, and its Newton step solves the problem on the variables
 whose gradient exceeds l1. Where the problem's own ridge is too weak, a proximal term supplies the
-rest; it is re-centred and relaxed each time the support settles, so that it leaves no bias.
+rest; it is re-centred and relaxed each time its subproblem is solved, so that it leaves no bias.
+
+Source: Li, Sun and Toh (2018), "A highly efficient semismooth Newton augmented Lagrangian method
+for solving Lasso problems".
 """
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, soft_threshold
-from jaxreg._core.results import result
-from jaxreg._l1.problem import LassoProblem
+from jaxreg._core.loops import backtrack
+from jaxreg._l1.problem import LassoProblem, Solution
 
+# Damping is the proximal ridge as a fraction of G's diagonal. Its least value is ε to this power:
+# far enough above ε that a singular block can be factorised, yet below √ε, so that two steps leave
+# a bias below rounding.
+_LEAST_DAMPING_POWER = 0.6
+# More damping than this would slow even the best-conditioned directions.
 _MAX_DAMPING = 0.1
+# Damping rises or falls by this factor, and so crosses its range in about ten steps.
+_DAMPING_FACTOR = 10
+# A step cut shorter than this shows that the support changes too fast for so little damping.
 _SHORT_STEP = 0.1
-_SHORTEST_STEP = 1e-9
+# A subproblem is solved well enough once its error is this fraction of the true problem's.
+_INNER_ACCURACY = 0.1
+# The dual is a sum of positive terms, so a rise within this many rounding units means nothing.
+_DUAL_ROUNDING = 8
+# On collinear data an error of tol leaves the coefficients far off, so up to this many more steps
+# follow, unless the error is already below `_NEGLIGIBLE` × tol.
 _POLISHES = 3
+_NEGLIGIBLE = 1e-4
 
 
-@result
-class Solution:
-    """Coefficients, their optimality error, and the iterations used."""
-
-    coef: Array
-    error: Array
-    n_iter: Array
-
-
-@result
-class _Iterate:
-    """A dual point z with Gz, the proximal term, and the best primal point so far."""
+class _Point(NamedTuple):
+    """A vector z with its product Gz."""
 
     z: Array
-    pushed: Array
+    product: Array
+
+    def toward(self, other: "_Point", length: Array) -> "_Point":
+        return jax.tree.map(lambda a, b: (1 - length) * a + length * b, self, other)
+
+
+class _Iterate(NamedTuple):
+    """The state of `newton`.
+
+    Attributes:
+        point: The dual point. ψ never rises while the centre and the damping stay the same.
+        sign: The signs on the support that the next step solves on, and 0 off it.
+        centre: Where the proximal term is zero.
+        damping: The least ridge in the subproblem, as a fraction of G's diagonal.
+        best: The primal point with the least error so far, and the number of steps taken.
+        polishes_left: How many more steps to take once the error is within tol.
+    """
+
+    point: _Point
     sign: Array
-    anchor: Array
+    centre: Array
     damping: Array
     best: Solution
     polishes_left: Array
+
+
+@dataclass(frozen=True)
+class _Subproblem:
+    """The elastic net plus a proximal term: itself an elastic net, with this target and ridge."""
+
+    problem: LassoProblem
+    l1: Array
+    target: Array
+    ridge: Array
+
+    def excess(self, product: Array) -> Array:
+        """By how much each gradient exceeds its L1 penalty, given Gz."""
+        excess = soft_threshold(self.target - product, self.l1 * self.problem.l1_weights)
+        return jnp.where(self.problem.allowed, excess, 0)
+
+    def dual(self, point: _Point) -> Array:
+        """2ψ, in a unit that keeps its squares from overflowing."""
+        unit = self.problem.gradient_unit[0] / self.problem.norms[0]
+        excess = self.excess(point.product) / unit
+        return ((point.z / unit) * (point.product / unit) + excess * excess / self.ridge).sum()
+
+    def solve_on(self, sign: Array, near: Array) -> _Point:
+        """The Newton point: the minimiser if these signs are right.
+
+        Solving for the change from a point `near` it refines the answer as that point settles.
+        """
+        quadratic, active = self.problem.quadratic, sign != 0
+        near = jnp.where(active, near, 0)
+        residual = self.target - quadratic.times(near) - self.ridge * near
+        residual -= self.l1 * self.problem.l1_weights * sign
+        coef = near + quadratic.inverse_on(active, self.ridge)(jnp.where(active, residual, 0))
+        return _Point(coef, quadratic.times(coef))
+
+    def error(self, point: _Point) -> Array:
+        """The worst violation of the optimality conditions at a primal point."""
+        gradient = self.target - point.product - self.ridge * point.z
+        return self.problem.error_given(gradient, point.z, self.l1)
 
 
 def newton(
     problem: LassoProblem, l1: Array, l2: Array, start: Array, tol: Array, max_iter: Array
 ) -> Solution:
     """Solve at one pair of penalties, from `start`."""
-    quadratic, diagonal = problem.quadratic, problem.norms**2
-    threshold, ridge = l1 * problem.l1_weights, l2 * problem.l2_weights
-    least_damping = epsilon(start) ** 0.6
-    unit = problem.gradient_unit[0] / problem.norms[0]
-
-    def excess(gradient: Array) -> Array:
-        return jnp.where(problem.allowed, soft_threshold(gradient, threshold), 0)
-
-    def step(now: _Iterate) -> _Iterate:
-        shift = jnp.maximum(ridge, now.damping * diagonal)
-        target = problem.target + (shift - ridge) * now.anchor
-        active = now.sign != 0
-        solve = quadratic.inverse_on(active, shift)
-        # Solving for the change from the anchor refines the answer as the anchor settles.
-        kept = jnp.where(active, now.anchor, 0)
-        residual = target - quadratic.times(kept) - shift * kept - threshold * now.sign
-        full = kept + solve(jnp.where(active, residual, 0))
-        full_pushed = quadratic.times(full)
-
-        def toward(length: Array) -> tuple[Array, Array]:
-            z = (1 - length) * now.z + length * full
-            return z, (1 - length) * now.pushed + length * full_pushed
-
-        def dual(length: Array) -> Array:
-            z, pushed = toward(length)
-            over = excess(target - pushed) / unit
-            return ((z / unit) * (pushed / unit) + over * over / shift).sum()
-
-        one = jnp.ones((), start.dtype)
-        # The first step only turns the starting support into a dual point.
-        before = jnp.where(now.best.n_iter == 0, jnp.inf, dual(0 * one))
-        ceiling = before * (1 + 8 * epsilon(start))
-        length = lax.while_loop(
-            lambda length: (dual(length) > ceiling) & (length > _SHORTEST_STEP),
-            lambda length: length / 2,
-            one,
-        )
-        z, pushed = toward(length)
-        sign = jnp.sign(excess(target - pushed))
-
-        error = problem.error_given(problem.target - full_pushed - ridge * full, full, l1)
-        # Rounding decides the sign of a variable whose share of its gradient is this small.
-        descent = target - full_pushed - shift * full
-        subproblem_error = problem.error_given(descent, full, l1)
-        settled = (subproblem_error <= 0.1 * error) | ((sign == now.sign).all() & (length == 1))
-        improved = (error < now.best.error) | (now.best.n_iter == 0)
-        best = Solution(
-            coef=jnp.where(improved, full, now.best.coef),
-            error=jnp.where(improved, error, now.best.error),
-            n_iter=now.best.n_iter + 1,
-        )
-        exact = settled & ((shift == ridge) | ~active).all() | (error <= 1e-4 * tol)
-        polishes_left = jnp.where(exact, 0, now.polishes_left - 1)
-        stiffer = jnp.minimum(10 * (shift / diagonal).min(), _MAX_DAMPING)
-        # Steps whose gain is lost in rounding can go round in a cycle.
-        stuck = (length < _SHORT_STEP) | (dual(length) >= before)
-        damping = jnp.where(stuck, jnp.maximum(stiffer, now.damping), now.damping)
-        return _Iterate(
-            z=jnp.where(settled, full, z),
-            pushed=jnp.where(settled, full_pushed, pushed),
-            sign=jnp.where(settled, jnp.sign(full), sign),
-            anchor=jnp.where(settled, full, now.anchor),
-            damping=jnp.where(settled, jnp.maximum(now.damping / 10, least_damping), damping),
-            best=best,
-            polishes_left=jnp.where(best.error <= tol, polishes_left, _POLISHES),
-        )
-
-    pushed = quadratic.times(start)
-    descent = problem.target - pushed - ridge * start
+    exact = _Subproblem(problem, l1, problem.target, l2 * problem.l2_weights)
+    point = _Point(start, problem.quadratic.times(start))
     first = _Iterate(
-        z=start,
-        pushed=pushed,
-        sign=jnp.sign(jnp.where(start != 0, start, excess(descent))),
-        anchor=start,
-        damping=jnp.full((), least_damping, start.dtype),
-        best=Solution(
-            coef=start,
-            error=problem.error_given(descent, start, l1),
-            n_iter=jnp.zeros((), jnp.int32),
-        ),
+        point=point,
+        sign=jnp.sign(jnp.where(start != 0, start, exact.excess(point.product))),
+        centre=start,
+        damping=jnp.full((), epsilon(start) ** _LEAST_DAMPING_POWER, start.dtype),
+        best=Solution(coef=start, error=exact.error(point), n_iter=jnp.zeros((), jnp.int32)),
         polishes_left=jnp.asarray(_POLISHES, jnp.int32),
     )
 
     def unfinished(now: _Iterate) -> Array:
         return (now.polishes_left > 0) & (now.best.n_iter < max_iter)
 
-    return lax.while_loop(unfinished, step, first).best
+    return lax.while_loop(unfinished, lambda now: _step(exact, now, tol), first).best
+
+
+def _step(exact: _Subproblem, now: _Iterate, tol: Array) -> _Iterate:
+    """Take one Newton step on the subproblem, and re-centre it if that solves it."""
+    ridge = jnp.maximum(exact.ridge, now.damping * exact.problem.norms**2)
+    target = exact.target + (ridge - exact.ridge) * now.centre
+    damped = _Subproblem(exact.problem, exact.l1, target, ridge)
+    full = damped.solve_on(now.sign, now.centre)
+    length, stuck = _search(damped, now, full)
+    point = now.point.toward(full, length)
+    sign = jnp.sign(damped.excess(point.product))
+
+    error = exact.error(full)
+    # Rounding can flip the sign of a variable at its threshold for ever, so a small error counts
+    # as well as a support that repeats.
+    repeats = (sign == now.sign).all() & (length == 1)
+    solved = repeats | (damped.error(full) <= _INNER_ACCURACY * error)
+    undamped = ((ridge == exact.ridge) | (now.sign == 0)).all()
+    finished = (solved & undamped) | (error <= _NEGLIGIBLE * tol)
+    best = _keep_better(now.best, full.z, error)
+    polishes_left = jnp.where(finished, 0, now.polishes_left - 1)
+    return _Iterate(
+        point=jax.tree.map(lambda a, b: jnp.where(solved, a, b), full, point),
+        sign=jnp.where(solved, jnp.sign(full.z), sign),
+        centre=jnp.where(solved, full.z, now.centre),
+        damping=_next_damping(damped, now.damping, solved, stuck),
+        best=best,
+        polishes_left=jnp.where(best.error <= tol, polishes_left, _POLISHES),
+    )
+
+
+def _search(damped: _Subproblem, now: _Iterate, full: _Point) -> tuple[Array, Array]:
+    """How far to go toward the Newton point, and whether that is too little progress."""
+    # The first step only turns the starting support into a dual point, so it is taken whole.
+    before = jnp.where(now.best.n_iter == 0, jnp.inf, damped.dual(now.point))
+    ceiling = before * (1 + _DUAL_ROUNDING * epsilon(before))
+
+    def attempt(length: Array) -> tuple[Array, Array]:
+        value = damped.dual(now.point.toward(full, length))
+        return ~(value > ceiling), value
+
+    length, after = backtrack(attempt, before, before.dtype)
+    # Steps whose gain is lost in rounding can go round in a cycle.
+    return length, (length < _SHORT_STEP) | (after >= before)
+
+
+def _next_damping(damped: _Subproblem, damping: Array, solved: Array, stuck: Array) -> Array:
+    """Less after a subproblem is solved; when stuck, more than the ridge that was in force."""
+    in_force = (damped.ridge / damped.problem.norms**2).min()
+    more = jnp.maximum(jnp.minimum(_DAMPING_FACTOR * in_force, _MAX_DAMPING), damping)
+    less = jnp.maximum(damping / _DAMPING_FACTOR, epsilon(damping) ** _LEAST_DAMPING_POWER)
+    return jnp.where(solved, less, jnp.where(stuck, more, damping))
+
+
+def _keep_better(best: Solution, coef: Array, error: Array) -> Solution:
+    """Count a step. The first replaces the start, as only a Newton point is exact on a support."""
+    improved = (error < best.error) | (best.n_iter == 0)
+    return Solution(
+        coef=jnp.where(improved, coef, best.coef),
+        error=jnp.where(improved, error, best.error),
+        n_iter=best.n_iter + 1,
+    )

@@ -5,8 +5,9 @@ from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.results import result
-from jaxreg._l1.homotopy import Choice, Stretch
+from jaxreg._l1.homotopy import Choice
 from jaxreg._l1.problem import LassoProblem
+from jaxreg._l1.tableau import Stretch
 
 # Variables can leave a lasso path, so look this far past the last size that could still win.
 _SIZE_SLACK = 10
@@ -45,16 +46,16 @@ class AtBound:
         return 1, None
 
     def visit(self, memory: None, stretch: Stretch) -> tuple[None, Choice, Array]:
-        """Solve for λ on the first piece whose norm reaches the bound."""
+        """Solve for λ on the first piece whose norm attains the bound."""
         lines = stretch.lines
         signed = lines.sign * self.l1_weights[stretch.ids][None]
         base, slope = (signed * lines.base).sum(axis=1), (signed * lines.slope).sum(axis=1)
-        reaches = stretch.real & (base - stretch.bottom * slope >= self.bound)
-        piece = jnp.where(reaches.any(), lax.argmax(reaches, 0, jnp.int32), stretch.count - 1)
+        attains = stretch.real & (base - stretch.bottom * slope >= self.bound)
+        piece = jnp.where(attains.any(), lax.argmax(attains, 0, jnp.int32), stretch.count - 1)
         lam = (base - self.bound) / nonzero_or_one(slope)
         lam = jnp.clip(lam, stretch.bottom, lines.top)[piece]
         choice = Choice(take=jnp.ones(1, bool), piece=piece[None], lam=lam[None])
-        return None, choice, reaches.any()
+        return None, choice, attains.any()
 
 
 @result
@@ -85,9 +86,9 @@ class AtBestKnot:
         """Score each knot; ties go to the earlier, sparser one."""
         problem, ids, coef = self.problem, stretch.ids, stretch.coef_at_knots()
         # On the support Gβ = c − λ·v·sign(β) − l2·u·β, which gives the loss with no product by G.
-        pull = stretch.bottom[:, None] * problem.l1_weights[ids][None] * stretch.lines.sign
-        pull += problem.target[ids][None] + self.l2 * problem.l2_weights[ids][None] * coef
-        loss = self.empty_loss - (pull * coef).sum(axis=1)
+        gain = stretch.bottom[:, None] * problem.l1_weights[ids][None] * stretch.lines.sign
+        gain += problem.target[ids][None] + self.l2 * problem.l2_weights[ids][None] * coef
+        loss = self.empty_loss - (gain * coef).sum(axis=1)
         df = (coef != 0).sum(axis=1, dtype=jnp.int32)
         is_knot = stretch.real & (stretch.bottom < stretch.lines.top)
         score = jnp.where(is_knot, self.score(loss, df), jnp.inf)

@@ -1,4 +1,4 @@
-"""The problem that every lasso solver takes, and its certificate."""
+"""The problem that every lasso solver takes, its optimality conditions, and a solution."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -37,20 +37,32 @@ class LassoProblem:
         best = jnp.where(self.allowed, jnp.abs(self.target) / self.norms, 0).max()
         return nonzero_or_one(best) * self.norms
 
-    def descent(self, coef: Array, l2: Array) -> Array:
-        """The negative gradient of the smooth part."""
+    def negative_gradient(self, coef: Array, l2: Array) -> Array:
+        """Minus the gradient of the smooth part: c − Gβ − l2·u·β."""
         return self.target - self.quadratic.times(coef) - l2 * self.l2_weights * coef
 
     def error(self, coef: Array, l1: Array, l2: Array) -> Array:
         """The worst violation of the optimality conditions, free of every column's units."""
-        return self.error_given(self.descent(coef, l2), coef, l1)
+        return self.error_given(self.negative_gradient(coef, l2), coef, l1)
 
-    def error_given(self, descent: Array, coef: Array, l1: Array) -> Array:
+    def error_given(self, negative_gradient: Array, coef: Array, l1: Array) -> Array:
         """`error`, where the negative gradient is already known."""
-        violation = l1_violation(descent, coef, l1 * self.l1_weights) / self.gradient_unit
+        violation = l1_violation(negative_gradient, coef, l1 * self.l1_weights)
+        return self.worst(violation / self.gradient_unit)
+
+    def worst(self, errors: Array) -> Array:
+        """The largest of the allowed variables' errors."""
         # A maximum may skip NaN, so make it the worst value there is.
-        violation = jnp.where(jnp.isnan(violation), jnp.inf, violation)
-        return jnp.where(self.allowed, violation, 0).max()
+        return jnp.where(self.allowed, jnp.where(jnp.isnan(errors), jnp.inf, errors), 0).max()
+
+
+@result
+class Solution:
+    """Coefficients, their optimality error, and the iterations used."""
+
+    coef: Array
+    error: Array
+    n_iter: Array
 
 
 def make_problem(

@@ -4,7 +4,12 @@ Between knots the path is linear in λ. Sweeping G on the active set A gives the
 [[−G_AA⁻¹, G_AA⁻¹G_AI], [·, G_II − G_IA G_AA⁻¹G_AI]], and each knot changes it by rank one. Within a
 block only the pivot's row is brought up to date; the rest waits for one matrix product, so the
 O(p²) work runs at the speed of arithmetic and not of memory.
+
+Sources: Goodnight (1979), "A tutorial on the SWEEP operator"; Osborne, Presnell and Turlach (2000),
+"A new approach to variable selection in least squares problems".
 """
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +17,7 @@ from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon
 from jaxreg._core.results import result
+from jaxreg._l1.indexing import entry, with_entry
 
 
 @result
@@ -64,13 +70,72 @@ class Block:
     gains: Array
 
 
+@result
+class Stretch:
+    """Consecutive pieces of the path, over the variables `ids`.
+
+    Attributes:
+        lines: The pieces; only the first `count` are real.
+        bottom: The λ at which each piece ends.
+        free: Which of the variables are unpenalised.
+        stalled: Whether the walk ran out of knots to pass.
+    """
+
+    lines: Line
+    bottom: Array
+    count: Array | int
+    ids: Array
+    free: Array
+    stalled: Array
+
+    @property
+    def real(self) -> Array:
+        """Which pieces are part of the path."""
+        return jnp.arange(len(self.bottom), dtype=jnp.int32) < self.count
+
+    @property
+    def end(self) -> Array:
+        """The λ that the walk has reached."""
+        return self.bottom[self.count - 1]
+
+    def coef_at_knots(self) -> Array:
+        """The coefficients at the bottom of each piece."""
+        return coef_at(self.lines, self.bottom, self.free)
+
+
+def as_stretch(lines: Line, count: Array | int, ids: Array, weights: Array) -> Stretch:
+    """The first `count` pieces of a block's `lines`."""
+    return Stretch(
+        lines=jax.tree.map(lambda x: x[:-1], lines),
+        bottom=lines.top[1:],
+        count=count,
+        ids=ids,
+        free=weights == 0,
+        stalled=lines.n_knots[count] == lines.n_knots[count - 1],
+    )
+
+
+def empty_line(base: Array) -> Line:
+    """The piece that starts at λ = ∞, where no variable is active."""
+    zeros = jnp.zeros_like(base)
+    top = jnp.full((), jnp.inf, base.dtype)
+    return Line(base=base, slope=zeros, sign=zeros, top=top, n_knots=jnp.zeros((), jnp.int32))
+
+
+def knots_per_block(max_active: int) -> int:
+    """Longer blocks save passes over the tableau, but each knot rereads all its block's rows."""
+    if max_active < 80:
+        return min(max_active + 1, 12)
+    return 16 if max_active < 300 else 32 if max_active < 700 else 64
+
+
 def noise_level(x: Array) -> float:
     """The relative size below which a gradient, or a gap between knots, is taken for rounding."""
     return 1e-11 if epsilon(x) < 1e-10 else 2e-6
 
 
 def jitter(x: Array) -> float:
-    """The share by which G's diagonal grows, so that a near-duplicate has a positive pivot."""
+    """The fraction by which G's diagonal grows, so that a near-duplicate has a positive pivot."""
     return 1e-14 if epsilon(x) < 1e-10 else 4e-7
 
 
@@ -94,6 +159,49 @@ def coef_at(line: Line, lam: Array, free: Array) -> Array:
     return jnp.where(genuine | (free[None] & (line.sign != 0)), coef, 0)
 
 
+class _Deferred(NamedTuple):
+    """The rank-one updates that a block has not yet applied to its tableau T.
+
+    A pivot overwrites its own row and column, so what came before no longer counts there. With
+    s = max(last_pivot[i], last_pivot[j]), entry (i, j) of the true tableau is always
+
+        (T[i, j] if s < 0 else 0) − Σ over steps t ≥ s of rows[t, i]·gains[t]·rows[t, j].
+
+    Attributes:
+        rows: As in `Block`; zero for steps not yet taken.
+        gains: Likewise.
+        last_pivot: The last step at which each variable was the pivot; −1 if it never was.
+    """
+
+    rows: Array
+    gains: Array
+    last_pivot: Array
+
+    def row(self, tableau: Array, k: Array) -> Array:
+        """Row k of the true tableau."""
+        steps, own_last = jnp.arange(len(self.gains), dtype=jnp.int32), entry(self.last_pivot, k)
+        multipliers = jnp.where(steps >= own_last, entry(self.rows, k, axis=1) * self.gains, 0)
+        counts = steps[:, None] >= self.last_pivot[None]
+        original = jnp.where((self.last_pivot < 0) & (own_last < 0), entry(tableau, k), 0)
+        return original - jnp.where(counts, multipliers[:, None] * self.rows, 0).sum(axis=0)
+
+
+class _Pivot(NamedTuple):
+    """The variable that enters or leaves at the next knot.
+
+    Attributes:
+        index: Which variable.
+        knot: The λ at which it does; 0 if the path has no more knots.
+        happens: False once the path or the budget of knots has ended. The step is then idle.
+        mask: True at `index` alone, if it happens.
+    """
+
+    index: Array
+    knot: Array
+    happens: Array
+    mask: Array
+
+
 def sweep_block(
     tableau: Array,
     start: Line,
@@ -102,66 +210,79 @@ def sweep_block(
     max_knots: Array,
     max_active: int,
 ) -> Block:
-    """Pass `n_steps` knots. The count is fixed so that lanes of a vmap need no masking."""
+    """Pass `n_steps` knots. The count is fixed so that lanes of a vmap need no masking.
+
+    `tableau` must be swept on the variables that are active in `start`. It is only read:
+    `apply_pivots` brings it up to date afterwards.
+    """
     size = len(tableau)
-    index = jnp.arange(size, dtype=jnp.int32)
-    steps = jnp.arange(n_steps, dtype=jnp.int32)
 
     def step(
-        state: tuple[Line, Array, Array, Array], t: Array
-    ) -> tuple[tuple[Line, Array, Array, Array], tuple[Line, Array]]:
-        line, rows, gains, since = state
+        state: tuple[Line, _Deferred], t: Array
+    ) -> tuple[tuple[Line, _Deferred], tuple[Line, Array]]:
+        line, deferred = state
         has_room = max_active >= size or jnp.count_nonzero(line.sign) < max_active
-        knots = next_knots(line, variables, has_room)
-        k = lax.argmax(knots, 0, jnp.int32)
-        knot = _at(knots, k)
-        moves = (knot > 0) & (line.n_knots < max_knots)
-        here = (index == k) & moves
-
-        # A pivot overwrites its own row and column, so older terms no longer count there.
-        pending = jnp.where(steps >= _at(since, k), _at(rows, k, axis=1) * gains, 0)
-        current = steps[:, None] >= since[None]
-        row = jnp.where((since < 0) & (_at(since, k) < 0), _at(tableau, k), 0)
-        row -= jnp.where(current, pending[:, None] * rows, 0).sum(axis=0)
-
-        base, old_sign = _at(line.base, k), _at(line.sign, k)
-        enters = old_sign == 0
-        sign = jnp.where(enters, jnp.sign(base), old_sign)
-        pull = sign * _at(variables.weights, k)
-        gain = jnp.where(moves, 1 / _at(row, k), 0)
-        row = jnp.where(here, jnp.where(enters, -1.0, 1.0), row)
-        slope = _at(line.slope, k) + jnp.where(enters, pull, 0)
-        after = Line(
-            base=jnp.where(here, 0, line.base) - base * gain * row,
-            slope=jnp.where(here, jnp.where(enters, 0, -pull), line.slope) - slope * gain * row,
-            sign=jnp.where(here, sign - old_sign, line.sign),
-            top=knot,
-            n_knots=line.n_knots + moves.astype(jnp.int32),
+        pivot = _next_pivot(line, variables, has_room, max_knots)
+        line, row, gain = _sweep(line, pivot, deferred.row(tableau, pivot.index), variables.weights)
+        deferred = _Deferred(
+            rows=with_entry(deferred.rows, row, t),
+            gains=with_entry(deferred.gains, gain, t),
+            last_pivot=jnp.where(pivot.mask, t, deferred.last_pivot),
         )
-        state = after, _put(rows, row, t), _put(gains, gain, t), jnp.where(here, t, since)
-        return state, (after, jnp.where(moves, k, -1))
+        return (line, deferred), (line, jnp.where(pivot.happens, pivot.index, -1))
 
     blank = jnp.zeros((n_steps, size), tableau.dtype)
-    state = start, blank, blank[:, 0], jnp.full(size, -1, jnp.int32)
-    (_, rows, gains, _), (later, pivots) = lax.scan(step, state, steps)
+    nothing = _Deferred(rows=blank, gains=blank[:, 0], last_pivot=jnp.full(size, -1, jnp.int32))
+    steps = jnp.arange(n_steps, dtype=jnp.int32)
+    (_, deferred), (later, pivots) = lax.scan(step, (start, nothing), steps)
     lines = jax.tree.map(lambda first, rest: jnp.concatenate([first[None], rest]), start, later)
-    return Block(lines=lines, pivots=pivots, rows=rows, gains=gains)
+    return Block(lines=lines, pivots=pivots, rows=deferred.rows, gains=deferred.gains)
+
+
+def _next_pivot(
+    line: Line, variables: Variables, has_room: Array | bool, max_knots: Array
+) -> _Pivot:
+    knots = next_knots(line, variables, has_room)
+    index = lax.argmax(knots, 0, jnp.int32)
+    knot = entry(knots, index)
+    happens = (knot > 0) & (line.n_knots < max_knots)
+    mask = (jnp.arange(len(knots), dtype=jnp.int32) == index) & happens
+    return _Pivot(index=index, knot=knot, happens=happens, mask=mask)
+
+
+def _sweep(line: Line, pivot: _Pivot, row: Array, weights: Array) -> tuple[Line, Array, Array]:
+    """The next piece of the path, and the row and gain of the tableau's rank-one update.
+
+    `base` and `slope` are two more columns of the tableau, and are swept like the others. The
+    penalty's gradient λ·v·sign joins the pivot's slope as it enters, and is taken out as it leaves.
+    """
+    k, at_pivot = pivot.index, pivot.mask
+    base, old_sign = entry(line.base, k), entry(line.sign, k)
+    enters = old_sign == 0
+    sign = jnp.where(enters, jnp.sign(base), old_sign)
+    penalty_slope = sign * entry(weights, k)
+    slope = entry(line.slope, k) + jnp.where(enters, penalty_slope, 0)
+    gain = jnp.where(pivot.happens, 1 / entry(row, k), 0)
+    # With ∓1 in the pivot's own place, the same update also writes the pivot's row and column.
+    row = jnp.where(at_pivot, jnp.where(enters, -1.0, 1.0), row)
+    own_slope = jnp.where(enters, 0, -penalty_slope)
+    after = Line(
+        base=jnp.where(at_pivot, 0, line.base) - base * gain * row,
+        slope=jnp.where(at_pivot, own_slope, line.slope) - slope * gain * row,
+        sign=jnp.where(at_pivot, sign - old_sign, line.sign),
+        top=pivot.knot,
+        n_knots=line.n_knots + pivot.happens.astype(jnp.int32),
+    )
+    return after, row, gain
 
 
 def apply_pivots(tableau: Array, block: Block, count: Array | int) -> Array:
-    """The tableau after the first `count` knots of a block."""
+    """The tableau after the first `count` knots of a block, by the formula in `_Deferred`."""
     steps = jnp.arange(len(block.pivots), dtype=jnp.int32)[:, None]
     index = jnp.arange(len(tableau), dtype=jnp.int32)[None]
-    since = jnp.where((block.pivots[:, None] == index) & (steps < count), steps, -1).max(axis=0)
-    rows = jnp.where((steps >= since[None]) & (steps < count), block.rows, 0)
+    last = jnp.where((block.pivots[:, None] == index) & (steps < count), steps, -1).max(axis=0)
+    rows = jnp.where((steps >= last[None]) & (steps < count), block.rows, 0)
     scaled = jnp.where(steps < count, rows * block.gains[:, None], 0)
-    untouched = (since[:, None] < 0) & (since[None] < 0)
+    untouched = (last[:, None] < 0) & (last[None] < 0)
+    # On a CPU, XLA multiplies faster when the left factor is not transposed.
     return jnp.where(untouched, tableau, 0) - lax.optimization_barrier(scaled.T) @ rows
-
-
-def _at(x: Array, k: Array, axis: int = 0) -> Array:
-    return lax.dynamic_index_in_dim(x, k, axis, keepdims=False, allow_negative_indices=False)
-
-
-def _put(x: Array, value: Array, k: Array) -> Array:
-    return lax.dynamic_update_index_in_dim(x, value, k, 0, allow_negative_indices=False)

@@ -1,7 +1,6 @@
 """The adaptive lasso: a lasso whose penalty weights come from a pilot fit."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -9,14 +8,14 @@ from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_parameter
 from jaxreg._core.compiling import core
-from jaxreg._core.derivatives import nan_where
-from jaxreg._core.reporting import report
-from jaxreg._core.results import Status, combine_infos, has_failed, make_info
+from jaxreg._core.derivatives import blank_if_failed
+from jaxreg._core.reporting import checked
+from jaxreg._core.results import Status, combine_infos, make_info
 from jaxreg._core.validity import all_valid
 from jaxreg._data.design import Sample, as_sample, make_design
-from jaxreg._l1.solve import mending_on_demand
-from jaxreg._lasso.api import as_settings
-from jaxreg._lasso.fit import LassoFit, fit_penalised
+from jaxreg._data.labels import reads_labels
+from jaxreg._lasso.calling import as_settings, refined_if_needed, stopping_advice
+from jaxreg._lasso.fit import LassoFit, Settings, fit_penalised
 from jaxreg._least_squares.ols import ols
 
 _NO_PILOT = (
@@ -25,6 +24,7 @@ _NO_PILOT = (
 )
 
 
+@reads_labels
 def adaptive_lasso(
     X: ArrayLike,
     y: ArrayLike,
@@ -41,9 +41,19 @@ def adaptive_lasso(
     """Minimise RSS/2n + λ Σ |βⱼ|/|pilotⱼ|^γ. A zero in the pilot excludes its column.
 
     Args:
+        X: Predictors, shape (n, p); p may exceed n.
+        y: Response, shape (n,).
+        lam: λ ≥ 0. A `jax.vmap` over it alone costs one path.
         pilot: First estimates in the units of X, shape (p,). None is least squares, which needs
             full rank apart from constant columns.
-        gamma: γ ≥ 0. The other arguments are those of `lasso`.
+        gamma: γ ≥ 0.
+        weights: Row weights w ≥ 0, shape (n,). Weight 0 deletes a row.
+        intercept: Whether to fit an unpenalised constant (static).
+        standardize: Whether the penalty acts on columns of unit variance (static). The
+            coefficients are in the units of X either way.
+        tol: Bound on `info.error`, which covers the optimality conditions and the objective's
+            relative distance from the optimum; 1e-8, or 1e-4 in float32.
+        max_iter: Bound on the knots passed plus any Newton steps.
 
     Returns:
         A `LassoFit`.
@@ -56,18 +66,21 @@ def adaptive_lasso(
 
     Source: Zou (2006).
     """
-    sample = as_sample(X, y, weights, intercept, standardize)
-    dtype, settings = sample.y.dtype, as_settings(sample, 1.0, None, tol, max_iter)
-    arguments: dict[str, Any] = {
-        "lam": as_parameter("lam", lam, dtype),
-        "pilot": None if pilot is None else as_parameter("pilot", pilot, dtype, sample.X.shape[1:]),
-        "gamma": as_parameter("gamma", gamma, dtype),
-        "tol": settings["tol"],
-        "max_iter": settings["max_iter"],
-    }
-    fit = mending_on_demand(_fit, sample, **arguments)
-    return report(
-        fit, "adaptive_lasso", {Status.NO_SOLUTION: _NO_PILOT}, **sample.arrays, **arguments
+    given = as_sample(X, y, weights, intercept, standardize, no_columns_ok=True)
+    dtype, p = given.y.dtype, given.X.shape[1]
+    lam, gamma = as_parameter("lam", lam, dtype), as_parameter("gamma", gamma, dtype)
+    pilot = None if pilot is None else as_parameter("pilot", pilot, dtype, (p,))
+    sample = given.padded(lam, pilot, gamma, tol, max_iter)
+    settings = as_settings(sample, 1.0, None, tol, max_iter)
+    return checked(
+        "adaptive_lasso",
+        lambda: refined_if_needed(_fit, sample, lam, pilot, gamma, settings),
+        {**stopping_advice(settings.max_iter), Status.NO_SOLUTION: _NO_PILOT},
+        **given.arrays,
+        **settings.arrays,
+        lam=lam,
+        pilot=pilot,
+        gamma=gamma,
     )
 
 
@@ -77,26 +90,26 @@ def _fit(
     lam: Array,
     pilot: Array | None,
     gamma: Array,
-    tol: Array,
-    max_iter: Array,
+    settings: Settings,
     *,
-    mend: bool,
+    refine: bool,
 ) -> LassoFit:
     design, (n, p) = make_design(sample), sample.X.shape
     given = make_info(error=jnp.zeros_like(lam), valid=all_valid(pilot=pilot, gamma=gamma))
     inputs, has_pilot = (sample, lam, pilot, gamma), jnp.asarray(True)
-    if pilot is None and p > n:
-        pilot, has_pilot = 0 * design.X[0], jnp.asarray(False)
+    if pilot is None and not 0 < p <= n:
+        pilot, has_pilot = 0 * design.X[0], jnp.asarray(p == 0)
     elif pilot is None:
         first = ols(sample.X, sample.y, weights=sample.weights, intercept=sample.intercept)
         constant = design.share @ jnp.abs(design.X) == 0
-        pilot, has_pilot = first.coef, (first.estimable[-p:] | constant).all()
+        pilot, has_pilot = first.coef, (first.estimable[int(sample.intercept) :] | constant).all()
     size = jnp.abs(pilot * design.scale)
     at_zero = jnp.where(gamma > 0, jnp.inf, jnp.ones_like(gamma))
     penalty_weights = jnp.where(size > 0, jnp.where(size > 0, size, 1) ** -gamma, at_zero)
-    fit = fit_penalised(sample, lam, None, penalty_weights, tol, max_iter, mend=mend)
+    fit = fit_penalised(
+        sample, lam, replace(settings, penalty_weights=penalty_weights), refine=refine
+    )
     piloted = make_info(error=jnp.zeros_like(lam), valid=True, solvable=has_pilot)
     info = combine_infos(fit.info, given, piloted)
-    failed = has_failed(info.status)
-    coef, intercept = nan_where(failed, (fit.coef, fit.intercept), inputs)
-    return replace(fit, coef=coef, intercept=intercept, df=jnp.where(failed, 0, fit.df), info=info)
+    coef, intercept, df = blank_if_failed(info, (fit.coef, fit.intercept, fit.df), inputs)
+    return replace(fit, coef=coef, intercept=intercept, df=df, info=info)

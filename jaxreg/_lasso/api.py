@@ -1,23 +1,20 @@
 """The lasso, the elastic net and their paths."""
 
-from typing import Any
-
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core.arguments import as_parameter, as_static_count, as_stopping, require_affordable
-from jaxreg._core.reporting import report
+from jaxreg._core.arguments import as_parameter, as_static_count
+from jaxreg._core.reporting import checked, require_valid
 from jaxreg._core.results import is_concrete
 from jaxreg._core.validity import describe_invalid
 from jaxreg._data.design import Sample, as_sample
-from jaxreg._l1.problem import DEFAULT_TOL, default_max_iter
-from jaxreg._l1.solve import mending_on_demand
-from jaxreg._lasso.fit import LassoFit, fit_constrained, fit_penalised, penalty_grid
-
-_N_LAMS = 100
+from jaxreg._data.labels import reads_labels
+from jaxreg._lasso.calling import as_lams, as_settings, refined_if_needed, stopping_advice
+from jaxreg._lasso.fit import N_LAMS, LassoFit, fit_constrained, fit_penalised, penalty_grid
 
 
+@reads_labels
 def lasso(
     X: ArrayLike,
     y: ArrayLike,
@@ -36,12 +33,14 @@ def lasso(
         X: Predictors, shape (n, p); p may exceed n.
         y: Response, shape (n,).
         lam: λ ≥ 0. A `jax.vmap` over it alone costs one path.
-        penalty_weights: v, shape (p,), never rescaled; 0 frees a column and inf excludes it.
-        weights: Row weights w ≥ 0, shape (n,).
+        penalty_weights: v, shape (p,), never rescaled; 0 frees a column from the L1 penalty, and
+            inf excludes it.
+        weights: Row weights w ≥ 0, shape (n,). Weight 0 deletes a row.
         intercept: Whether to fit an unpenalised constant (static).
         standardize: Whether the penalty acts on columns of unit variance (static). The
             coefficients are in the units of X either way.
-        tol: Bound on the unit-free optimality error; 1e-8, or 1e-4 in float32.
+        tol: Bound on `info.error`, which covers the optimality conditions and the objective's
+            relative distance from the optimum; 1e-8, or 1e-4 in float32.
         max_iter: Bound on the knots passed plus any Newton steps.
 
     Returns:
@@ -55,11 +54,12 @@ def lasso(
 
     Source: Tibshirani (1996).
     """
-    sample = as_sample(X, y, weights, intercept, standardize)
-    settings = as_settings(sample, 1.0, penalty_weights, tol, max_iter)
-    return _fit("lasso", sample, as_parameter("lam", lam, sample.y.dtype), settings)
+    sample = as_sample(X, y, weights, intercept, standardize, no_columns_ok=True)
+    lam = as_parameter("lam", lam, sample.y.dtype)
+    return _fit("lasso", sample, lam, 1.0, penalty_weights, tol, max_iter)
 
 
+@reads_labels
 def elastic_net(
     X: ArrayLike,
     y: ArrayLike,
@@ -75,8 +75,21 @@ def elastic_net(
 ) -> LassoFit:
     """Minimise RSS/2n + λ(a Σ vⱼ|βⱼ| + ½(1−a)‖β‖²), where a is `l1_ratio`.
 
-    a = 1 is `lasso`, whose other arguments this takes, and a = 0 is `ridge` at nλ. With a < 1
-    there may be more than n non-zeros.
+    Args:
+        X: Predictors, shape (n, p); p may exceed n.
+        y: Response, shape (n,).
+        lam: λ ≥ 0.
+        l1_ratio: a, from 0 to 1. 1 is `lasso` and 0 is `ridge` at nλ. With a < 1 there may be more
+            than n non-zeros.
+        penalty_weights: v, shape (p,), never rescaled; 0 frees a column from the L1 penalty, and
+            inf excludes it.
+        weights: Row weights w ≥ 0, shape (n,). Weight 0 deletes a row.
+        intercept: Whether to fit an unpenalised constant (static).
+        standardize: Whether the penalty acts on columns of unit variance (static). The
+            coefficients are in the units of X either way.
+        tol: Bound on `info.error`, which covers the optimality conditions and the objective's
+            relative distance from the optimum; 1e-8, or 1e-4 in float32.
+        max_iter: Bound on the knots passed plus any Newton steps.
 
     Returns:
         A `LassoFit`.
@@ -89,11 +102,12 @@ def elastic_net(
 
     Source: Zou and Hastie (2005), without their rescaling.
     """
-    sample = as_sample(X, y, weights, intercept, standardize)
-    settings = as_settings(sample, l1_ratio, penalty_weights, tol, max_iter)
-    return _fit("elastic_net", sample, as_parameter("lam", lam, sample.y.dtype), settings)
+    sample = as_sample(X, y, weights, intercept, standardize, no_columns_ok=True)
+    lam = as_parameter("lam", lam, sample.y.dtype)
+    return _fit("elastic_net", sample, lam, l1_ratio, penalty_weights, tol, max_iter)
 
 
+@reads_labels
 def lasso_path(
     X: ArrayLike,
     y: ArrayLike,
@@ -110,8 +124,19 @@ def lasso_path(
     """`elastic_net` at each of `lams`, in one pass. By default that is the lasso.
 
     Args:
-        lams: Penalties, shape (m,), in any order; by default those of `lasso_lams`. The other
-            arguments are those of `lasso` and `elastic_net`.
+        X: Predictors, shape (n, p); p may exceed n.
+        y: Response, shape (n,).
+        lams: Penalties, shape (m,), in any order; by default those of `lasso_lams`.
+        l1_ratio: The L1 part of the penalty, as in `elastic_net`; 1 is the lasso.
+        penalty_weights: v, shape (p,), never rescaled; 0 frees a column from the L1 penalty, and
+            inf excludes it.
+        weights: Row weights w ≥ 0, shape (n,). Weight 0 deletes a row.
+        intercept: Whether to fit an unpenalised constant (static).
+        standardize: Whether the penalty acts on columns of unit variance (static). The
+            coefficients are in the units of X either way.
+        tol: Bound on `info.error`, which covers the optimality conditions and the objective's
+            relative distance from the optimum; 1e-8, or 1e-4 in float32.
+        max_iter: Bound on the knots passed plus any Newton steps.
 
     Returns:
         A `LassoFit` whose fields have a leading axis of length m.
@@ -122,11 +147,12 @@ def lasso_path(
         >>> print(jaxreg.lasso_path(X, y, [4.0, 1.0, 0.1]).df)
         [0 1 2]
     """
-    sample = as_sample(X, y, weights, intercept, standardize)
-    settings = as_settings(sample, l1_ratio, penalty_weights, tol, max_iter)
-    return _fit("lasso_path", sample, as_grid(sample, lams, settings), settings)
+    sample = as_sample(X, y, weights, intercept, standardize, no_columns_ok=True)
+    grid = as_lams(sample, lams)
+    return _fit("lasso_path", sample, grid, l1_ratio, penalty_weights, tol, max_iter)
 
 
+@reads_labels
 def lasso_constrained(
     X: ArrayLike,
     y: ArrayLike,
@@ -138,9 +164,19 @@ def lasso_constrained(
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
 ) -> LassoFit:
-    """Minimise RSS subject to Σ|βⱼ| ≤ `bound`. The other arguments are those of `lasso`.
+    """Minimise RSS subject to Σ|βⱼ| ≤ `bound`.
 
-    With `standardize`, the bound applies to the coefficients of the standardised columns.
+    Args:
+        X: Predictors, shape (n, p); p may exceed n.
+        y: Response, shape (n,).
+        bound: The most that Σ|βⱼ| may be; inf gives least squares.
+        weights: Row weights w ≥ 0, shape (n,). Weight 0 deletes a row.
+        intercept: Whether to fit an unpenalised constant (static).
+        standardize: Whether the bound applies to the coefficients of columns of unit variance
+            (static). The coefficients are in the units of X either way.
+        tol: Bound on `info.error`, which covers the optimality conditions and the objective's
+            relative distance from the optimum; 1e-8, or 1e-4 in float32.
+        max_iter: Bound on the knots passed plus any Newton steps.
 
     Returns:
         A `LassoFit` whose `lam` is the equivalent penalty, or 0 if the bound is slack.
@@ -151,19 +187,27 @@ def lasso_constrained(
         >>> print(jaxreg.lasso_constrained(X, y, 2.0).lam.round(6))
         1.0
     """
-    sample = as_sample(X, y, weights, intercept, standardize)
+    sample = as_sample(X, y, weights, intercept, standardize, no_columns_ok=True)
     bound = as_parameter("bound", bound, sample.y.dtype)
-    settings = as_settings(sample, 1.0, None, tol, max_iter)
-    fit = fit_constrained(sample, bound, settings["tol"], settings["max_iter"])
-    return report(fit, "lasso_constrained", **sample.arrays, bound=bound, **settings)
+    padded = sample.padded(bound, tol, max_iter)
+    settings = as_settings(padded, 1.0, None, tol, max_iter)
+    return checked(
+        "lasso_constrained",
+        lambda: fit_constrained(padded, bound, settings),
+        stopping_advice(settings.max_iter),
+        **sample.arrays,
+        **settings.arrays,
+        bound=bound,
+    )
 
 
+@reads_labels
 def lasso_lams(
     X: ArrayLike,
     y: ArrayLike,
     *,
     l1_ratio: ArrayLike = 1.0,
-    n_lams: int = _N_LAMS,
+    n_lams: int = N_LAMS,
     min_ratio: ArrayLike | None = None,
     penalty_weights: ArrayLike | None = None,
     weights: ArrayLike | None = None,
@@ -173,10 +217,16 @@ def lasso_lams(
     """A geometric grid, falling from the smallest λ at which every penalised slope is zero.
 
     Args:
-        l1_ratio: The elastic net's L1 share, taken as at least 1e-3.
+        X: Predictors, shape (n, p); p may exceed n.
+        y: Response, shape (n,).
+        l1_ratio: The L1 part of the penalty, as in `elastic_net`; taken as at least 1e-3.
         n_lams: How many penalties (static).
-        min_ratio: The last penalty over the first: 1e-3 if n > p, else 1e-2. The other arguments
-            are those of `lasso`.
+        min_ratio: The last penalty over the first: 1e-3 if n > p, else 1e-2.
+        penalty_weights: v, shape (p,), never rescaled; 0 frees a column from the L1 penalty, and
+            inf excludes it.
+        weights: Row weights w ≥ 0, shape (n,). Weight 0 deletes a row.
+        intercept: Whether to fit an unpenalised constant (static).
+        standardize: Whether the penalty acts on columns of unit variance (static).
 
     Returns:
         The penalties, shape (n_lams,); NaN under `jit` if the input is invalid.
@@ -187,58 +237,37 @@ def lasso_lams(
         >>> print(jaxreg.lasso_lams(X, y, n_lams=3, min_ratio=0.01).round(6))
         [3.   0.3  0.03]
     """
-    sample = as_sample(X, y, weights, intercept, standardize)
-    settings = as_settings(sample, l1_ratio, penalty_weights, None, None)
+    sample = as_sample(X, y, weights, intercept, standardize, no_columns_ok=True)
+    padded = sample.padded(l1_ratio, min_ratio, penalty_weights)
+    settings = as_settings(padded, l1_ratio, penalty_weights, None, None)
     if min_ratio is not None:
         min_ratio = as_parameter("min_ratio", min_ratio, sample.y.dtype)
-    lams = _default_grid(sample, settings, min_ratio, as_static_count("n_lams", n_lams))
+    n_lams = as_static_count("n_lams", n_lams)
+    arguments = {**sample.arrays, **settings.arrays, "min_ratio": min_ratio}
+    require_valid("lasso_lams", **arguments)
+    lams = penalty_grid(padded, settings, min_ratio, n_lams=n_lams)
+    # Arrays on an accelerator are checked only there.
     if is_concrete(lams) and np.isnan(np.asarray(lams)).any():
-        cause = describe_invalid(**sample.arrays, min_ratio=min_ratio, **settings)
-        raise ValueError(f"lasso_lams: {cause}")
+        raise ValueError(f"lasso_lams: {describe_invalid(**arguments)}")
     return lams
 
 
-def as_settings(
+def _fit(
+    function: str,
     sample: Sample,
+    lam: Array | None,
     l1_ratio: ArrayLike,
     penalty_weights: ArrayLike | None,
     tol: ArrayLike | None,
     max_iter: ArrayLike | None,
-) -> dict[str, Any]:
-    """The keywords of `fit_penalised`. A ratio known to be 1 becomes None: the exact path."""
-    shape, dtype = sample.X.shape, sample.y.dtype
-    ratio = as_parameter("l1_ratio", l1_ratio, dtype)
-    if penalty_weights is not None:
-        penalty_weights = as_parameter("penalty_weights", penalty_weights, dtype, shape[1:])
-    tol, max_iter = as_stopping(
-        tol, max_iter, dtype, default_tol=DEFAULT_TOL, default_max_iter=default_max_iter(min(shape))
+) -> LassoFit:
+    padded = sample.padded(lam, l1_ratio, penalty_weights, tol, max_iter)
+    settings = as_settings(padded, l1_ratio, penalty_weights, tol, max_iter)
+    return checked(
+        function,
+        lambda: refined_if_needed(fit_penalised, padded, lam, settings),
+        stopping_advice(settings.max_iter),
+        **sample.arrays,
+        **settings.arrays,
+        **{"lams" if function == "lasso_path" else "lam": lam},
     )
-    return {
-        "l1_ratio": None if isinstance(ratio, np.ndarray) and ratio == 1 else ratio,
-        "penalty_weights": penalty_weights,
-        "tol": tol,
-        "max_iter": max_iter,
-    }
-
-
-def as_grid(sample: Sample, lams: ArrayLike | None, settings: dict[str, Any]) -> Array:
-    """The penalties that the user gave, or the default grid."""
-    if lams is None:
-        return _default_grid(sample, settings, None, _N_LAMS)
-    grid = as_parameter("lams", lams, sample.y.dtype, (None,))
-    require_affordable("the path", (len(grid), sample.X.shape[1]), "pass fewer lams at a time")
-    return grid
-
-
-def _default_grid(
-    sample: Sample, settings: dict[str, Any], min_ratio: Array | None, n_lams: int
-) -> Array:
-    return penalty_grid(
-        sample, settings["l1_ratio"], min_ratio, settings["penalty_weights"], n_lams=n_lams
-    )
-
-
-def _fit(function: str, sample: Sample, lam: Array, settings: dict[str, Any]) -> LassoFit:
-    fit = mending_on_demand(fit_penalised, sample, lam, **settings)
-    penalties = {"lams" if lam.ndim else "lam": lam}
-    return report(fit, function, **sample.arrays, **settings, **penalties)

@@ -17,9 +17,8 @@ from jaxreg._core.results import Info, Status, combine_infos, has_failed, make_i
 from jaxreg._data.design import Sample, as_sample, make_design
 from jaxreg._data.labels import Named, reads_labels
 from jaxreg._data.padding import pad_rows
-from jaxreg._l1.solve import mending_on_demand
-from jaxreg._lasso.api import as_grid, as_settings
-from jaxreg._lasso.fit import LassoFit, fit_penalised
+from jaxreg._lasso.calling import as_lams, as_settings, refined_if_needed, stopping_advice
+from jaxreg._lasso.fit import N_LAMS, LassoFit, Settings, fit_penalised, penalty_grid
 from jaxreg._resampling.folds import as_folds, folds_are_valid
 from jaxreg._resampling.selection import (
     RULES,
@@ -31,7 +30,7 @@ from jaxreg._resampling.selection import (
     warn_if_grid_ends_early,
 )
 
-_ADVICE = {Status.INVALID_INPUT: "all the rows with positive weight fall in one fold"}
+_ONE_FOLD = "all the rows with positive weight fall in one fold"
 # A ridge penalty below this fraction of a column's variance hardly shrinks it.
 _SLIGHT_RIDGE = 1e-3
 
@@ -62,8 +61,8 @@ class LassoCV(Named):
 class _Task(NamedTuple):
     sample: Sample
     folds: Array
-    lams: Array
-    settings: dict[str, Any]
+    lams: Any  # None for the default grid, until that is known.
+    settings: Settings
     prefer_sparse: bool
 
 
@@ -109,7 +108,7 @@ def lasso_cv(
         folds: Each row's fold, from 0, in place of the random split. Concrete folds set their own
             number if `n_folds` is left alone.
         rule: "min" keeps `lam_min`, and "1se" the sparser `lam_1se` (static).
-        l1_ratio: The elastic net's share of L1 in the penalty; 1 is the lasso.
+        l1_ratio: The L1 part of the penalty, as in `elastic_net`; 1 is the lasso.
         penalty_weights: Each column's factor in the L1 penalty; 0 frees it and inf excludes it.
         weights: Row weights w ≥ 0, shape (n,), for both fitting and testing.
         intercept: Whether to fit an unpenalised constant (static).
@@ -127,39 +126,42 @@ def lasso_cv(
         >>> print(jaxreg.lasso_cv(jax.random.key(0), X, y, rule="1se").fit.coef != 0)
         [ True False False]
     """
-    given = as_sample(X, y, weights, intercept, standardize)
+    given = as_sample(X, y, weights, intercept, standardize, no_columns_ok=True)
     require_option("rule", rule, RULES)
-    settings = as_settings(given, l1_ratio, penalty_weights, tol, max_iter)
-    require_valid("lasso_cv", **given.arrays, **settings)
+    grid = as_lams(given, lams)
+    sample = given.padded(key, grid, folds, l1_ratio, penalty_weights, tol, max_iter)
+    settings = as_settings(sample, l1_ratio, penalty_weights, tol, max_iter)
+    arguments = {**given.arrays, **settings.arrays, "lams": grid}
+    require_valid("lasso_cv", **arguments)
     row_folds, n_folds = as_folds(key, len(given.y), n_folds, folds)
-    sample = given.padded(row_folds, lams, settings)
     if sample is not given:
         row_folds = pad_rows(row_folds, len(sample.y))
-    task = _Task(sample, row_folds, as_grid(sample, lams, settings), settings, rule == "1se")
+    task = _Task(sample, row_folds, grid, settings, rule == "1se")
     outcome = checked(
         "lasso_cv",
-        lambda: mending_on_demand(_cross_validate, task, n_folds=n_folds, own_grid=lams is None),
-        _ADVICE,
-        lams=task.lams,
+        lambda: refined_if_needed(_cross_validate, task, n_folds=n_folds),
+        {**stopping_advice(settings.max_iter), Status.INVALID_INPUT: _ONE_FOLD},
+        **arguments,
     )
     warn_if_grid_ends_early("lasso_cv", outcome.choice)
     return outcome.cv
 
 
 @core
-def _cross_validate(task: _Task, *, n_folds: int, own_grid: bool, mend: bool) -> _Outcome:
-    if not own_grid:
-        return _Outcome(*_on_grid(task, n_folds=n_folds, mend=mend))
+def _cross_validate(task: _Task, *, n_folds: int, refine: bool) -> _Outcome:
+    if task.lams is not None:
+        return _Outcome(*_on_grid(task, n_folds=n_folds, refine=refine))
+    task = task._replace(lams=penalty_grid(task.sample, task.settings, None, n_lams=N_LAMS))
 
     def validate(task: _Task, stretch: Array) -> tuple[LassoCV, Choice]:
         task = task._replace(lams=stretched(task.lams, stretch))
-        return _on_grid(task, n_folds=n_folds, mend=mend)
+        return _on_grid(task, n_folds=n_folds, refine=refine)
 
     return _Outcome(*on_a_long_enough_grid(validate, task, _natural_stretch(task)))
 
 
 @core
-def _on_grid(task: _Task, *, n_folds: int, mend: bool) -> tuple[LassoCV, Choice]:
+def _on_grid(task: _Task, *, n_folds: int, refine: bool) -> tuple[LassoCV, Choice]:
     sample, folds, lams = task.sample, task.folds, task.lams
     design = make_design(replace(sample, standardize=False))
     weights = design.weights
@@ -168,7 +170,7 @@ def _on_grid(task: _Task, *, n_folds: int, mend: bool) -> tuple[LassoCV, Choice]
 
     def without(fold: Array) -> tuple[LassoFit, Array]:
         training = replace(sample, weights=jnp.where(folds == fold, 0, weights))
-        path = fit_penalised(training, lams, **task.settings, mend=mend)
+        path = fit_penalised(training, lams, task.settings, refine=refine)
         level = path.intercept + path.coef @ design.x_mean - design.y_mean
         residuals = (path.coef @ design.X.T + level[:, None] - design.y[None]) / unit
         held_out = jnp.where(folds == fold, design.share, 0)
@@ -204,9 +206,9 @@ def _natural_stretch(task: _Task) -> Array:
     """
     design = make_design(task.sample)
     size = root_mean_square(design.X, design.share)
-    smallest = jnp.where(size > 0, size, jnp.inf).min()
-    stretch = smallest / nonzero_or_one(size.max())
-    if task.settings["l1_ratio"] is not None:
-        last_ridge = task.lams[-1] * (1 - task.settings["l1_ratio"])
+    smallest = jnp.where(size > 0, size, jnp.inf).min(initial=jnp.inf)
+    stretch = smallest / nonzero_or_one(size.max(initial=0))
+    if task.settings.l1_ratio is not None:
+        last_ridge = task.lams[-1] * (1 - task.settings.l1_ratio)
         stretch = jnp.minimum(stretch, _SLIGHT_RIDGE * smallest / last_ridge * smallest)
     return jnp.clip(stretch, float(jnp.finfo(size.dtype).tiny) ** 0.9, 1)

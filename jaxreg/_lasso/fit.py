@@ -5,21 +5,21 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import nan_where
-from jaxreg._core.linalg import nonzero_or_one, root_mean_square
-from jaxreg._core.results import has_failed, make_info, result
+from jaxreg._core.linalg import nonzero_or_one
+from jaxreg._core.results import has_failed, make_info, result, static
 from jaxreg._core.validity import all_valid, valid_entries
 from jaxreg._data.design import Design, LinearFit, Sample, make_design
-from jaxreg._data.gram import Gram, Quadratic, Rows
-from jaxreg._l1.homotopy import walk
-from jaxreg._l1.newton import Solution
-from jaxreg._l1.path_rules import AtPenalties
-from jaxreg._l1.problem import LassoProblem, column_norms, make_problem
-from jaxreg._l1.solve import differentiable, solve_constrained, solve_path, usable_penalties
+from jaxreg._l1.problem import Solution
+from jaxreg._l1.solve import solve_constrained, solve_free_variables, solve_path, usable_penalties
+from jaxreg._lasso.scaling import Scaled, scale_problem
 
+N_LAMS = 100
+# Ridge has no largest useful penalty, so its grid starts where this L1 ratio's would, as in glmnet.
 _LEAST_L1_RATIO = 1e-3
 
 
@@ -36,122 +36,140 @@ class LassoFit(LinearFit):
     df: Array
 
 
+@result
+class Settings:
+    """A call's arguments, other than its data and penalties.
+
+    Attributes:
+        l1_ratio: None if it is known to be 1.
+        penalty_weights: None for ones.
+        tol: The error that certifies an answer.
+        max_iter: Bound on knots and Newton steps.
+        may_be_lasso: Whether `l1_ratio` is 1, or is traced and so could be.
+    """
+
+    l1_ratio: Array | None
+    penalty_weights: Array | None
+    tol: Array
+    max_iter: Array
+    may_be_lasso: bool = static()
+
+    @property
+    def arrays(self) -> dict[str, Array | None]:
+        """The arrays by argument name, for validation and error messages."""
+        names = ("l1_ratio", "penalty_weights", "tol", "max_iter")
+        return {name: getattr(self, name) for name in names}
+
+
 @core
 def fit_penalised(
-    sample: Sample,
-    lam: Array,
-    l1_ratio: Array | None,
-    penalty_weights: Array | None,
-    tol: Array,
-    max_iter: Array,
-    *,
-    mend: bool,
+    sample: Sample, lam: Array | None, settings: Settings, *, refine: bool
 ) -> LassoFit:
-    """Fit at one λ or at a vector. `l1_ratio=None` is the lasso, and `mend` its safety net."""
-    design = make_design(sample)
-    problem, norms = _pose(sample, design, penalty_weights)
-    l1, l2 = usable_penalties(lam).ravel(), None
-    if l1_ratio is not None:
-        share = jnp.where(all_valid(l1_ratio=l1_ratio), l1_ratio, 0.5)
-        l1, l2 = l1 * share, l1 * (1 - share)
-    solution = solve_path(problem, l1, l2, tol if mend or l2 is not None else None, max_iter)
+    """Fit at one λ, at a vector, or on the default grid. `solve_path` describes `refine`."""
+    design, scaled = _pose(sample, settings)
+    inputs = (sample, lam, settings.l1_ratio, settings.penalty_weights)
+    if lam is None:
+        lam = _grid(design, scaled, settings, None, N_LAMS, inputs)
+    l1, l2, is_lasso = usable_penalties(lam).ravel(), None, None
+    if settings.l1_ratio is not None:
+        ratio = jnp.where(all_valid(l1_ratio=settings.l1_ratio), settings.l1_ratio, 0.5)
+        l1, l2 = l1 * ratio, l1 * (1 - ratio)
+        is_lasso = ratio == 1 if settings.may_be_lasso else None
+    solution = solve_path(
+        scaled.problem,
+        scaled.penalty(l1),
+        l2,
+        settings.tol,
+        settings.max_iter,
+        is_lasso=is_lasso,
+        yardstick=scaled.yardstick,
+        table=scaled.table,
+        refine=refine,
+    )
     solution = jax.tree.map(lambda x: x.reshape(lam.shape + x.shape[1:]), solution)
-    valid = all_valid(l1_ratio=l1_ratio, penalty_weights=penalty_weights, max_iter=max_iter)
-    inputs = (sample, lam, l1_ratio, penalty_weights)
-    return _package(design, norms, solution, lam, valid & valid_entries("lam", lam), tol, inputs)
+    return _package(design, scaled, solution, lam, valid_entries("lam", lam), settings, inputs)
 
 
 @core
-def fit_constrained(sample: Sample, bound: Array, tol: Array, max_iter: Array) -> LassoFit:
+def fit_constrained(sample: Sample, bound: Array, settings: Settings) -> LassoFit:
     """Fit subject to a bound on the L1 norm."""
-    design = make_design(sample)
-    problem, norms = _pose(sample, design, None)
-    usable = jnp.where(bound >= 0, jnp.minimum(bound, jnp.finfo(bound.dtype).max), 0)
-    solution, lam = solve_constrained(problem, usable, max_iter)
-    valid = all_valid(bound=bound, max_iter=max_iter)
-    lam = nan_where(~(valid & design.valid), lam, (sample, bound))
-    return _package(design, norms, solution, lam, valid, tol, (sample, bound))
+    design, scaled = _pose(sample, settings)
+    valid = all_valid(bound=bound)
+    solution, lam = solve_constrained(
+        scaled.problem,
+        scaled.penalty(jnp.where(valid, bound, 0)),
+        settings.tol,
+        settings.max_iter,
+        yardstick=scaled.yardstick,
+        table=scaled.table,
+    )
+    fit = _package(design, scaled, solution, lam * scaled.y_unit, valid, settings, (sample, bound))
+    return replace(fit, lam=nan_where(has_failed(fit.info.status), fit.lam, (sample, bound)))
 
 
 @core
 def penalty_grid(
-    sample: Sample,
-    l1_ratio: Array | None,
-    min_ratio: Array | None,
-    penalty_weights: Array | None,
-    *,
-    n_lams: int,
+    sample: Sample, settings: Settings, min_ratio: Array | None, *, n_lams: int
 ) -> Array:
     """A geometric grid down from the smallest λ at which every penalised coefficient is zero."""
+    inputs = (sample, settings.l1_ratio, min_ratio, settings.penalty_weights)
+    return _grid(*_pose(sample, settings), settings, min_ratio, n_lams, inputs)
+
+
+def _pose(sample: Sample, settings: Settings) -> tuple[Design, Scaled]:
     design = make_design(sample)
-    problem, _ = _pose(sample, design, penalty_weights)
-    penalised = problem.allowed & (problem.l1_weights > 0)
-    descent = problem.target if penalty_weights is None else _descent_after_free_fit(problem)
-    entry = jnp.where(penalised, jnp.abs(descent) / nonzero_or_one(problem.l1_weights), 0)
+    return design, scale_problem(
+        design,
+        settings.penalty_weights,
+        intercept=sample.intercept,
+        by_homotopy=settings.may_be_lasso,
+    )
+
+
+def _grid(
+    design: Design,
+    scaled: Scaled,
+    settings: Settings,
+    min_ratio: Array | None,
+    n_lams: int,
+    inputs: Any,
+) -> Array:
+    problem = scaled.problem
+    gradient, weights = problem.target, problem.l1_weights
+    if settings.penalty_weights is not None:
+        gradient = problem.negative_gradient(solve_free_variables(problem), jnp.zeros_like(weights))
+    enters_at = jnp.where(
+        problem.allowed & (weights > 0), abs(gradient) / nonzero_or_one(weights), 0
+    )
     # With nothing to explain, every λ gives the same fit and any grid will do.
-    top = nonzero_or_one(entry.max())
-    if l1_ratio is not None:
-        top /= jnp.maximum(l1_ratio, _LEAST_L1_RATIO)
+    top = nonzero_or_one(enters_at.max() * scaled.y_unit)
+    if settings.l1_ratio is not None:
+        top /= jnp.maximum(settings.l1_ratio, _LEAST_L1_RATIO)
+    valid = design.valid & all_valid(min_ratio=min_ratio, **settings.arrays)
     if min_ratio is None:
-        is_tall = jnp.count_nonzero(design.weights) > len(entry)
+        is_tall = jnp.count_nonzero(design.weights) > len(gradient)
         min_ratio = jnp.where(is_tall, 1e-3, 1e-2).astype(top.dtype)
-    lams = top * min_ratio ** jnp.linspace(0, 1, n_lams, dtype=top.dtype)
-    valid = all_valid(l1_ratio=l1_ratio, min_ratio=min_ratio, penalty_weights=penalty_weights)
-    return nan_where(~(valid & design.valid), lams, (sample, l1_ratio, min_ratio, penalty_weights))
-
-
-def _descent_after_free_fit(problem: LassoProblem) -> Array:
-    free = problem.allowed & (problem.l1_weights == 0)
-    only_free = replace(problem, allowed=free)
-    zero = jnp.zeros_like(problem.target[0])
-    limit = jnp.asarray(len(free), jnp.int32)
-    fit, _ = walk(lax.stop_gradient(only_free), zero, AtPenalties(lams=zero[None]), limit)
-    return problem.descent(differentiable(problem, fit.coef[0], zero, zero), zero)
-
-
-def _pose(
-    sample: Sample, design: Design, penalty_weights: Array | None
-) -> tuple[LassoProblem, Array]:
-    """The problem in columns of unit size, whose squares cannot overflow, and their true sizes."""
-    X, share, (n, p) = design.X, design.share, design.X.shape
-    rows = Rows(matrix=X, share=share, max_active=max(n - sample.intercept, 1))
-    quadratic: Quadratic
-    if p > n:
-        norms = nonzero_or_one(lax.stop_gradient(root_mean_square(X, share)))
-        quadratic = replace(rows, matrix=X / norms[None])
-    else:
-        # A rough unit is enough to form G, whose diagonal then spares two passes over X.
-        # Under vmap the 0·y batches both factors; otherwise XLA would transpose the whole batch.
-        rough = nonzero_or_one(lax.stop_gradient((share + 0 * design.y) @ jnp.abs(X)))
-        gram = rows.to_gram(rough)
-        rest = lax.stop_gradient(column_norms(gram))
-        quadratic, norms = Gram(matrix=gram.matrix / jnp.outer(rest, rest)), rough * rest
-    y_unit = nonzero_or_one(lax.stop_gradient(share @ jnp.abs(design.y)))
-    target = (share * (design.y / y_unit)) @ X / norms * y_unit
-    problem = make_problem(quadratic, target, penalty_weights, jnp.ones_like(norms))
-    largest = float(jnp.finfo(norms.dtype).max) ** 0.75
-    l2_weights = jnp.minimum(norms**-2, largest)
-    return replace(problem, l1_weights=problem.l1_weights / norms, l2_weights=l2_weights), norms
+    lams = top * min_ratio ** np.linspace(0, 1, n_lams, dtype=top.dtype)
+    return nan_where(~valid, lams, inputs)
 
 
 def _package(
     design: Design,
-    norms: Array,
+    scaled: Scaled,
     solution: Solution,
     lam: Array,
     valid: Array,
-    tol: Array,
+    settings: Settings,
     inputs: Any,
 ) -> LassoFit:
     info = make_info(
         error=solution.error,
         n_iter=solution.n_iter,
-        valid=valid & design.valid & all_valid(tol=tol),
-        converged=solution.error <= tol,
+        valid=valid & design.valid & all_valid(**settings.arrays),
+        converged=solution.error <= settings.tol,
     )
-    coef, intercept = design.in_original_units(
-        solution.coef / jnp.broadcast_to(norms, solution.coef.shape)
-    )
-    coef, intercept = nan_where(has_failed(info.status), (coef, intercept), inputs)
+    slopes = scaled.slopes(solution.coef)[..., : design.X.shape[1]]
+    coef, intercept = nan_where(has_failed(info.status), design.in_original_units(slopes), inputs)
+    # NaN is not counted, so a failed fit has no non-zeros.
     df = (jnp.abs(coef) > 0).sum(axis=-1, dtype=jnp.int32)
     return LassoFit(coef=coef, intercept=intercept, info=info, lam=lam, df=df)

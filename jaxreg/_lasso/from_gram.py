@@ -1,5 +1,9 @@
 """The lasso given its Gram matrix."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -15,21 +19,31 @@ from jaxreg._core.arguments import (
 from jaxreg._core.batching import grouped
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import finite_or_zero, nan_where
-from jaxreg._core.reporting import report
+from jaxreg._core.reporting import checked
 from jaxreg._core.results import Info, Status, has_failed, make_info, result
 from jaxreg._core.validity import all_valid, valid_entries
+from jaxreg._data.design import coefficient_frame
 from jaxreg._data.gram import Gram
+from jaxreg._data.labels import Named, reads_labels
 from jaxreg._l1.problem import DEFAULT_TOL, default_max_iter, make_problem
-from jaxreg._l1.solve import mending_on_demand, solve_path, usable_penalties
+from jaxreg._l1.solve import Yardstick, known_curvature, solve_path, usable_penalties
+from jaxreg._lasso.calling import refined_if_needed, stopping_advice
 
-_ADVICE = {
-    Status.NO_SOLUTION: "gram is not positive semidefinite, so the objective has no minimum; "
+if TYPE_CHECKING:
+    import pandas as pd
+
+_INDEFINITE = (
+    "gram is not positive semidefinite, so the objective has no minimum; "
     "clip its negative eigenvalues or add to its diagonal"
-}
+)
+_STALLED = (
+    "either gram is singular and the objective falls without end, as it can if target is outside "
+    "gram's range, or rounding hides the distance from the optimum. A larger lam helps with both"
+)
 
 
 @result
-class GramFit:
+class GramFit(Named):
     """A lasso solved from its Gram matrix.
 
     Attributes:
@@ -42,7 +56,16 @@ class GramFit:
     lam: Array
     info: Info
 
+    def to_frame(self, names: Sequence[str] | None = None) -> "pd.DataFrame":
+        """A pandas frame with a row for each variable, and a column for each fit of a path.
 
+        Args:
+            names: One for each column of `gram`; by default those that the fit remembers.
+        """
+        return coefficient_frame(self, names)
+
+
+@reads_labels
 def gram_lasso(
     gram: ArrayLike,
     target: ArrayLike,
@@ -59,7 +82,8 @@ def gram_lasso(
         target: c, shape (p,).
         lam: λ ≥ 0. A `jax.vmap` over it alone costs one path.
         penalty_weights: v, shape (p,); 0 frees a variable and inf excludes it.
-        tol: Bound on the unit-free optimality error; 1e-8, or 1e-4 in float32.
+        tol: Bound on `info.error`, which covers the optimality conditions and the objective's
+            relative distance from the optimum; 1e-8, or 1e-4 in float32.
         max_iter: Bound on the knots passed plus any Newton steps.
 
     Returns:
@@ -73,6 +97,7 @@ def gram_lasso(
     return _solve("gram_lasso", "lam", gram, target, lam, penalty_weights, tol, max_iter)
 
 
+@reads_labels
 def gram_lasso_path(
     gram: ArrayLike,
     target: ArrayLike,
@@ -82,7 +107,16 @@ def gram_lasso_path(
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
 ) -> GramFit:
-    """`gram_lasso` at each of `lams`, shape (m,) and in any order, in one pass.
+    """`gram_lasso` at each of `lams`, in one pass.
+
+    Args:
+        gram: G, symmetric and positive semidefinite, shape (p, p). It may be singular.
+        target: c, shape (p,).
+        lams: Penalties, shape (m,), in any order.
+        penalty_weights: v, shape (p,); 0 frees a variable and inf excludes it.
+        tol: Bound on `info.error`, which covers the optimality conditions and the objective's
+            relative distance from the optimum; 1e-8, or 1e-4 in float32.
+        max_iter: Bound on the knots passed plus any Newton steps.
 
     Returns:
         A `GramFit` whose fields have a leading axis of length m.
@@ -109,14 +143,24 @@ def _solve(
     tol, max_iter = as_stopping(
         tol, max_iter, dtype, default_tol=DEFAULT_TOL, default_max_iter=default_max_iter(p)
     )
-    fit = mending_on_demand(_fit, matrix, vector, lam, penalty_weights, tol, max_iter)
-    settings = {lam_name: lam, "penalty_weights": penalty_weights, "tol": tol, "max_iter": max_iter}
-    return report(fit, function, _ADVICE, gram=matrix, target=vector, **settings)
+    return checked(
+        function,
+        lambda: refined_if_needed(_fit, matrix, vector, lam, penalty_weights, tol, max_iter),
+        {**stopping_advice(max_iter, _STALLED), Status.NO_SOLUTION: _INDEFINITE},
+        gram=matrix,
+        target=vector,
+        penalty_weights=penalty_weights,
+        tol=tol,
+        max_iter=max_iter,
+        **{lam_name: lam},
+    )
 
 
 @grouped
-def _inspect(gram: Array) -> tuple[Array, Array]:
-    return all_valid(gram=gram), Gram(matrix=finite_or_zero(gram)).is_semidefinite()
+def _inspect(gram: Array) -> tuple[Array, Array, Array]:
+    """Whether G is valid, whether it is semidefinite, and a lower bound on its curvature."""
+    quadratic = Gram(matrix=finite_or_zero(gram))
+    return all_valid(gram=gram), quadratic.is_semidefinite(), known_curvature(quadratic)
 
 
 @core
@@ -128,14 +172,23 @@ def _fit(
     tol: Array,
     max_iter: Array,
     *,
-    mend: bool,
+    refine: bool,
 ) -> GramFit:
-    valid, convex = _inspect(lax.stop_gradient(gram))
+    valid, convex, curvature = _inspect(lax.stop_gradient(gram))
     valid &= all_valid(target=target, penalty_weights=penalty_weights, tol=tol, max_iter=max_iter)
     quadratic = Gram(matrix=finite_or_zero((gram + gram.T) / 2))
     problem = make_problem(quadratic, finite_or_zero(target), penalty_weights)
-    lams = usable_penalties(lam).ravel()
-    solution = solve_path(problem, lams, None, tol if mend else None, max_iter)
+    # In this unit the best single variable lowers the objective by ½, as the certificate expects.
+    unit = lax.stop_gradient(problem.gradient_unit[0] / problem.norms[0])
+    solution = solve_path(
+        replace(problem, target=problem.target / unit),
+        jnp.minimum(usable_penalties(lam).ravel() / unit, jnp.finfo(lam.dtype).max),
+        None,
+        tol,
+        max_iter,
+        yardstick=Yardstick(curvature=curvature),
+        refine=refine,
+    )
     solution = jax.tree.map(lambda x: x.reshape(lam.shape + x.shape[1:]), solution)
     info = make_info(
         error=solution.error,
@@ -144,5 +197,6 @@ def _fit(
         solvable=convex,
         converged=solution.error <= tol,
     )
-    coef = nan_where(has_failed(info.status), solution.coef, (gram, target, lam, penalty_weights))
+    inputs = (gram, target, lam, penalty_weights)
+    coef = nan_where(has_failed(info.status), solution.coef * unit, inputs)
     return GramFit(coef=coef, lam=jnp.asarray(lam), info=info)

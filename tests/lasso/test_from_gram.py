@@ -1,11 +1,13 @@
-"""The homotopy and its safety net, on inputs that break naive versions."""
+"""The homotopy and the refinement of its answers, on inputs that break naive versions."""
 
 import jax
 import numpy as np
 import pytest
 
 import jaxreg
-from jaxreg._l1 import solve as solver
+from jaxreg._data.gram import Gram
+from jaxreg._l1.active_set import Refined, Refiner
+from jaxreg._l1.problem import Solution, make_problem
 from tests.optimality import gram_violation
 from tests.problems import assert_derivative_matches_differences
 
@@ -75,16 +77,19 @@ def test_the_accelerator_route_agrees(accelerator_route):
     solve_and_check("singular", 1e-7)
 
 
-def test_the_safety_net_mends_a_broken_path(monkeypatch):
-    walk = solver.walk
-    monkeypatch.setattr(solver, "walk", lambda *args: walk(*args[:3], 2 + 0 * args[3]))
-    jax.clear_caches()
-    for kind in ("singular", "condition 1e6", "twins 0"):
-        gram, target, weights = (x[0] for x in awkward(kind))
-        lams = np.abs(target / weights).max() * GRID
-        fit = jaxreg.gram_lasso_path(gram, target, lams, penalty_weights=weights)
-        assert gram_violation(gram, target, fit.coef, lams, weights) < 1e-7
-    jax.clear_caches()
+@jax.jit
+def refined_from_zero(gram, target, lam, weights):
+    problem, zero = make_problem(Gram(matrix=gram), target, weights), 0 * target
+    nothing = Refined(Solution(coef=zero, error=lam + np.inf, n_iter=np.int32(0)), lam)
+    return Refiner(problem, None, None, None, None, 1e-8).refine(nothing, zero, 700).solution.coef
+
+
+@pytest.mark.parametrize("kind", ["singular", "condition 1e6", "twins 0"])
+def test_the_active_set_method_needs_no_help_from_the_homotopy(kind):
+    gram, target, weights = (x[0] for x in awkward(kind))
+    lams = np.abs(target / weights).max() * GRID
+    coef = np.array([refined_from_zero(gram, target, lam, weights) for lam in lams])
+    assert gram_violation(gram, target, coef, lams, weights) < 1e-7
 
 
 def test_running_out_of_knots_warns_and_keeps_the_last_one():
