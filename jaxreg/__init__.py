@@ -23,9 +23,9 @@ from jaxreg._kernels.forms import Kernel
 from jaxreg._kernels.loading_cov import LoadingCov
 from jaxreg._lasso.adaptive import adaptive_lasso
 from jaxreg._lasso.api import elastic_net, lasso, lasso_constrained, lasso_lams, lasso_path
-from jaxreg._lasso.cv import LassoCV, lasso_cv
-from jaxreg._lasso.fit import LassoFit
+from jaxreg._lasso.cv import lasso_cv
 from jaxreg._lasso.from_gram import GramFit, gram_lasso, gram_lasso_path
+from jaxreg._lasso.results import LassoCV, LassoFit
 from jaxreg._least_squares.diagnostics import Diagnostics, ols_diagnostics
 from jaxreg._least_squares.exports import *  # noqa: F403
 from jaxreg._least_squares.exports import __all__ as _all2

@@ -20,6 +20,7 @@ from jaxreg._core.results import Info, result, static
 from jaxreg._core.validity import all_valid
 from jaxreg._data.labels import Named, as_frame, variable_names, warn_if_columns_differ
 from jaxreg._data.padding import can_pad, pad_rows, padded_length
+from jaxreg._data.sparse import SparseMatrix, as_sparse, is_sparse, stored_values
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,9 +44,13 @@ class LinearFit(Named):
     info: Info
 
     @precise
-    def predict(self, X: ArrayLike) -> Array:
-        """Predict at the rows of `X`, shape (m, p). A batch of fits gives (..., m)."""
+    def predict(self, X: Any) -> Array:
+        """Predict at the rows of `X` (m, p), dense or sparse. A batch of fits gives (..., m)."""
         warn_if_columns_differ(self, X)
+        if is_sparse(X):
+            require_shape("X", X, (None, self.coef.shape[-1]))
+            matrix = as_sparse(stored_values("X", X)[0], self.coef.dtype)
+            return _predict_sparse(self.coef, self.intercept, matrix)
         (rows,) = as_floats(X=X)
         require_shape("X", rows, (None, self.coef.shape[-1]))
         if can_pad(self, rows):
@@ -63,6 +68,11 @@ class LinearFit(Named):
             names: One for each column of X; by default those that the fit remembers.
         """
         return coefficient_frame(self, names)
+
+
+@jax.jit
+def _predict_sparse(coef: Array, intercept: Array, X: SparseMatrix) -> Array:
+    return jnp.moveaxis(X.times(jnp.moveaxis(coef, -1, 0)), 0, -1) + intercept[..., None]
 
 
 def coefficient_frame(fit: Any, names: Sequence[str] | None) -> "pd.DataFrame":

@@ -135,7 +135,7 @@ def centre_sparse(X: SparseMatrix, weights: Array, intercept: bool) -> tuple[Spa
     n_kept = (weights > 0).sum(dtype=jnp.int32)
 
     def column_sum(by_entry: Array) -> Array:
-        return jnp.zeros(p, by_entry.dtype).at[X.columns].add(by_entry.sum(axis=1))
+        return jnp.zeros(p, by_entry.dtype).at[X.columns].add(by_entry.sum(1, by_entry.dtype))
 
     # In units of its largest entry, a column's squares cannot overflow.
     given = finite_or_zero(X.values)

@@ -14,8 +14,10 @@ from jaxreg._core.results import Status, combine_infos, make_info
 from jaxreg._core.validity import all_valid
 from jaxreg._data.design import Sample, as_sample, make_design
 from jaxreg._data.labels import reads_labels
+from jaxreg._lasso import sparse_x
 from jaxreg._lasso.calling import as_settings, refined_if_needed, stopping_advice
-from jaxreg._lasso.fit import LassoFit, Settings, fit_penalised
+from jaxreg._lasso.fit import Settings, adaptive_weights, fit_penalised
+from jaxreg._lasso.results import LassoFit
 from jaxreg._least_squares.ols import ols
 
 _NO_PILOT = (
@@ -25,6 +27,7 @@ _NO_PILOT = (
 
 
 @reads_labels
+@sparse_x.if_sparse(sparse_x.adaptive)
 def adaptive_lasso(
     X: ArrayLike,
     y: ArrayLike,
@@ -41,11 +44,11 @@ def adaptive_lasso(
     """Minimise RSS/2n + λ Σ |βⱼ|/|pilotⱼ|^γ. A zero in the pilot excludes its column.
 
     Args:
-        X: Predictors, shape (n, p); p may exceed n.
+        X: Predictors, shape (n, p), dense or SciPy sparse; p may exceed n.
         y: Response, shape (n,).
         lam: λ ≥ 0. A `jax.vmap` over it alone costs one path.
         pilot: First estimates in the units of X, shape (p,). None is least squares, which needs
-            full rank apart from constant columns.
+            a dense X of full rank apart from constant columns.
         gamma: γ ≥ 0.
         weights: Row weights w ≥ 0, shape (n,). Weight 0 deletes a row.
         intercept: Whether to fit an unpenalised constant (static).
@@ -103,9 +106,7 @@ def _fit(
         first = ols(sample.X, sample.y, weights=sample.weights, intercept=sample.intercept)
         constant = design.share @ jnp.abs(design.X) == 0
         pilot, has_pilot = first.coef, (first.estimable[int(sample.intercept) :] | constant).all()
-    size = jnp.abs(pilot * design.scale)
-    at_zero = jnp.where(gamma > 0, jnp.inf, jnp.ones_like(gamma))
-    penalty_weights = jnp.where(size > 0, jnp.where(size > 0, size, 1) ** -gamma, at_zero)
+    penalty_weights = adaptive_weights(pilot * design.scale, gamma)
     fit = fit_penalised(
         sample, lam, replace(settings, penalty_weights=penalty_weights), refine=refine
     )

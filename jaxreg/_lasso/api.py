@@ -10,11 +10,14 @@ from jaxreg._core.results import is_concrete
 from jaxreg._core.validity import describe_invalid
 from jaxreg._data.design import Sample, as_sample
 from jaxreg._data.labels import reads_labels
+from jaxreg._lasso import sparse_x
 from jaxreg._lasso.calling import as_lams, as_settings, refined_if_needed, stopping_advice
-from jaxreg._lasso.fit import N_LAMS, LassoFit, fit_constrained, fit_penalised, penalty_grid
+from jaxreg._lasso.fit import N_LAMS, fit_constrained, fit_penalised, penalty_grid
+from jaxreg._lasso.results import LassoFit
 
 
 @reads_labels
+@sparse_x.if_sparse(sparse_x.fit)
 def lasso(
     X: ArrayLike,
     y: ArrayLike,
@@ -30,7 +33,7 @@ def lasso(
     """Minimise RSS/2n + λ Σ vⱼ|βⱼ|, where RSS = Σ wᵢrᵢ² and n = Σ wᵢ.
 
     Args:
-        X: Predictors, shape (n, p); p may exceed n.
+        X: Predictors, shape (n, p), dense or SciPy sparse; p may exceed n.
         y: Response, shape (n,).
         lam: λ ≥ 0. A `jax.vmap` over it alone costs one path.
         penalty_weights: v, shape (p,), never rescaled; 0 frees a column from the L1 penalty, and
@@ -60,6 +63,7 @@ def lasso(
 
 
 @reads_labels
+@sparse_x.if_sparse(sparse_x.fit)
 def elastic_net(
     X: ArrayLike,
     y: ArrayLike,
@@ -76,7 +80,7 @@ def elastic_net(
     """Minimise RSS/2n + λ(a Σ vⱼ|βⱼ| + ½(1−a)‖β‖²), where a is `l1_ratio`.
 
     Args:
-        X: Predictors, shape (n, p); p may exceed n.
+        X: Predictors, shape (n, p), dense or SciPy sparse; p may exceed n.
         y: Response, shape (n,).
         lam: λ ≥ 0.
         l1_ratio: a, from 0 to 1. 1 is `lasso` and 0 is `ridge` at nλ. With a < 1 there may be more
@@ -108,6 +112,7 @@ def elastic_net(
 
 
 @reads_labels
+@sparse_x.if_sparse(sparse_x.path)
 def lasso_path(
     X: ArrayLike,
     y: ArrayLike,
@@ -124,7 +129,7 @@ def lasso_path(
     """`elastic_net` at each of `lams`, in one pass. By default that is the lasso.
 
     Args:
-        X: Predictors, shape (n, p); p may exceed n.
+        X: Predictors, shape (n, p), dense or SciPy sparse; p may exceed n.
         y: Response, shape (n,).
         lams: Penalties, shape (m,), in any order; by default those of `lasso_lams`.
         l1_ratio: The L1 part of the penalty, as in `elastic_net`; 1 is the lasso.
@@ -153,6 +158,7 @@ def lasso_path(
 
 
 @reads_labels
+@sparse_x.if_sparse(sparse_x.constrained)
 def lasso_constrained(
     X: ArrayLike,
     y: ArrayLike,
@@ -167,7 +173,7 @@ def lasso_constrained(
     """Minimise RSS subject to Σ|βⱼ| ≤ `bound`.
 
     Args:
-        X: Predictors, shape (n, p); p may exceed n.
+        X: Predictors, shape (n, p), dense; p may exceed n.
         y: Response, shape (n,).
         bound: The most that Σ|βⱼ| may be; inf gives least squares.
         weights: Row weights w ≥ 0, shape (n,). Weight 0 deletes a row.
@@ -202,6 +208,7 @@ def lasso_constrained(
 
 
 @reads_labels
+@sparse_x.if_sparse(sparse_x.grid)
 def lasso_lams(
     X: ArrayLike,
     y: ArrayLike,
@@ -217,7 +224,7 @@ def lasso_lams(
     """A geometric grid, falling from the smallest λ at which every penalised slope is zero.
 
     Args:
-        X: Predictors, shape (n, p); p may exceed n.
+        X: Predictors, shape (n, p), dense or SciPy sparse; p may exceed n.
         y: Response, shape (n,).
         l1_ratio: The L1 part of the penalty, as in `elastic_net`; taken as at least 1e-3.
         n_lams: How many penalties (static).

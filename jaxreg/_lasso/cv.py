@@ -13,12 +13,14 @@ from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import blank_if_failed, nan_where
 from jaxreg._core.linalg import nonzero_or_one, root_mean_square
 from jaxreg._core.reporting import checked, require_valid
-from jaxreg._core.results import Info, Status, combine_infos, has_failed, make_info, result
+from jaxreg._core.results import Info, Status, combine_infos, has_failed, make_info
 from jaxreg._data.design import Sample, as_sample, make_design
-from jaxreg._data.labels import Named, reads_labels
+from jaxreg._data.labels import reads_labels
 from jaxreg._data.padding import pad_rows
+from jaxreg._lasso import sparse_x
 from jaxreg._lasso.calling import as_lams, as_settings, refined_if_needed, stopping_advice
-from jaxreg._lasso.fit import N_LAMS, LassoFit, Settings, fit_penalised, penalty_grid
+from jaxreg._lasso.fit import N_LAMS, Settings, fit_penalised, penalty_grid
+from jaxreg._lasso.results import LassoCV, LassoFit
 from jaxreg._resampling.folds import as_folds, folds_are_valid
 from jaxreg._resampling.selection import (
     RULES,
@@ -33,29 +35,6 @@ from jaxreg._resampling.selection import (
 _ONE_FOLD = "all the rows with positive weight fall in one fold"
 # A ridge penalty below this fraction of a column's variance hardly shrinks it.
 _SLIGHT_RIDGE = 1e-3
-
-
-@result
-class LassoCV(Named):
-    """A cross-validated lasso or elastic net.
-
-    Attributes:
-        fit: The fit to all rows at the chosen penalty.
-        lams: The penalties tried, shape (m,).
-        fold_mse: Each fold's weighted mean squared test error, shape (n_folds, m); NaN for a fold
-            whose rows all have weight 0.
-        lam_min: The penalty with the least mean error over folds. A fold counts in proportion to
-            the mean of its positive row weights.
-        lam_1se: The largest penalty whose mean error is within a standard error of that.
-        info: The worst status, and the largest error, of all the fits made.
-    """
-
-    fit: LassoFit
-    lams: Array
-    fold_mse: Array
-    lam_min: Array
-    lam_1se: Array
-    info: Info
 
 
 class _Task(NamedTuple):
@@ -76,6 +55,7 @@ class _Outcome(NamedTuple):
 
 
 @reads_labels
+@sparse_x.if_sparse(sparse_x.cv)
 def lasso_cv(
     key: Array | None,
     X: ArrayLike,
@@ -100,7 +80,7 @@ def lasso_cv(
 
     Args:
         key: A random key, which gives the folds of `make_folds`; None for contiguous folds.
-        X: Predictors, shape (n, p).
+        X: Predictors, shape (n, p), dense or SciPy sparse; p may exceed n.
         y: Response, shape (n,).
         lams: Penalties, shape (m,), in any order. By default those of `lasso_lams`; where that grid
             ends too soon, as many points from the same start to a lower end.

@@ -13,27 +13,15 @@ from jaxreg._core.derivatives import nan_where
 from jaxreg._core.linalg import nonzero_or_one
 from jaxreg._core.results import has_failed, make_info, result, static
 from jaxreg._core.validity import all_valid, valid_entries
-from jaxreg._data.design import Design, LinearFit, Sample, make_design
+from jaxreg._data.design import Design, Sample, make_design
 from jaxreg._l1.problem import Solution
 from jaxreg._l1.solve import solve_constrained, solve_free_variables, solve_path, usable_penalties
+from jaxreg._lasso.results import LassoFit
 from jaxreg._lasso.scaling import Scaled, scale_problem
 
 N_LAMS = 100
 # Ridge has no largest useful penalty, so its grid starts where this L1 ratio's would, as in glmnet.
 _LEAST_L1_RATIO = 1e-3
-
-
-@result
-class LassoFit(LinearFit):
-    """A fit of the lasso family: a `LinearFit` whose coefficients have exact zeros.
-
-    Attributes:
-        lam: The penalty; for a constrained fit, the equivalent one.
-        df: The number of non-zero coefficients.
-    """
-
-    lam: Array
-    df: Array
 
 
 @result
@@ -114,6 +102,13 @@ def penalty_grid(
     """A geometric grid down from the smallest λ at which every penalised coefficient is zero."""
     inputs = (sample, settings.l1_ratio, min_ratio, settings.penalty_weights)
     return _grid(*_pose(sample, settings), settings, min_ratio, n_lams, inputs)
+
+
+def adaptive_weights(pilot: Array, gamma: Array) -> Array:
+    """|pilot|^−γ, with a finite derivative where the pilot is 0."""
+    size = jnp.abs(pilot)
+    at_zero = jnp.where(gamma > 0, jnp.inf, jnp.ones_like(gamma))
+    return jnp.where(size > 0, jnp.where(size > 0, size, 1) ** -gamma, at_zero)
 
 
 def _pose(sample: Sample, settings: Settings) -> tuple[Design, Scaled]:

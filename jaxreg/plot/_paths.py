@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from jaxreg._data.design import LinearFit
-from jaxreg._lasso.cv import LassoCV
+from jaxreg._lasso.results import LassoCV
 from jaxreg.plot._common import (
     axes_or_new,
     labels_for,
