@@ -1,7 +1,8 @@
-"""Run PCA, SPCA, SAS-PCA and GAS-PCA with each kernel on one table, and compare the loadings."""
+"""Compare PCA and every sparse PCA on one table, then list the variables of its components."""
 
 import argparse
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -11,20 +12,24 @@ import pandas as pd
 from sklearn.datasets import load_wine
 
 import jaxreg
-from experiments import figures
-from experiments.chains import Chain, Outcome, Step, run_chains
+from experiments import answer, figures
+from experiments.chains import Chain, Outcome, run_chains
 from experiments.flags import at_least
 from experiments.runtime import DEVICES, select_device
 from experiments.tables import Layout, TableError, read_table, write_csv
 from jaxreg import kernels, plot
 
 MOST_DENSE_VARIABLES = 500
+# On a table this small, optimising the programs takes far longer than it could ever save.
+_FEW_VARIABLES, _FEW_ENTRIES = 32, 20_000
+# Up to this many variables, `plot.loadings` gives every panel the same axis.
+_MOST_ON_ONE_AXIS = 40
 
 _SPARSE_KERNELS = ("GAS-PCA glasso", "GAS-PCA quic")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """Print the comparison, and write it with the loadings to the output folder."""
+    """Print the comparison and the answer, and write their tables and figures."""
     flags = parser().parse_args(argv)
     select_device(flags.device)
     source = str(flags.data or "scikit-learn's wine table")
@@ -41,17 +46,26 @@ def _compare(table: pd.DataFrame, source: str, flags: argparse.Namespace) -> Non
     scale = "standardised" if flags.standardize or flags.data is None else "not standardised"
     print(f"{source}: {len(table)} rows × {table.shape[1]} variables, {scale}", flush=True)
 
-    outcomes = run_chains(methods(table.shape, flags), table.to_numpy())
-    summary = summarise(outcomes)
+    names, rows = list(table), table.to_numpy()
+    question = answer.Question.about(len(names), flags.components, flags.max_nonzero, flags.seed)
+    compared = methods(table.shape, flags) | {answer.METHOD: question.method()}
+    optimize = flags.device != "cpu" or len(names) > _FEW_VARIABLES or rows.size > _FEW_ENTRIES
+    outcomes = run_chains(compared | question.other_chains(), rows, optimize=optimize)
+    summary = summarise({name: outcomes[name] for name in compared})
     print(f"\n{as_text(summary)}\n")
-    fits = {name: outcome.results[-1] for name, outcome in outcomes.items() if outcome.results}
+    fits = {name: outcomes[name].results[-1] for name in compared if outcomes[name].results}
     if not fits:
         raise SystemExit("error: no method gave a fit")
-    write_csv(summary, flags.out / "summary.csv")
-    write_csv(named_loadings(fits, list(table)), flags.out / "loadings.csv")
-    draw(fits, list(table), flags.out / "loadings.png")
     print("Times leave out compilation; those of bootstrap kernels include the bootstrap.")
-    print(f"Wrote summary.csv, loadings.csv and loadings.png to {flags.out}")
+    if not optimize:
+        print("A table this small gets unoptimised programs, which start sooner but run slower.")
+    write_csv(summary, flags.out / "summary.csv")
+    write_csv(named_loadings(fits, names), flags.out / "loadings.csv")
+    write_csv(scores(fits, table), flags.out / "scores.csv")
+    draw(fits, names, flags.out / "loadings.png")
+    text, more_files = answer.write(question, outcomes, names, flags.out)
+    files = ", ".join(["summary.csv", "loadings.csv", "scores.csv", "loadings.png", *more_files])
+    print(f"\n{text}\n\nWrote {files} to {flags.out}")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -62,10 +76,16 @@ def parser() -> argparse.ArgumentParser:
     add("--components", type=at_least(1), default=3, metavar="K", help="default: 3")
     add("--drop", nargs="+", action="extend", default=[], metavar="COLUMN", help="leave these out")
     add("--standardize", action="store_true", help="scale each column to unit variance")
-    add("--max-nonzero", type=at_least(1), metavar="M", help="most loadings in a component")
+    add(
+        "--max-nonzero",
+        type=at_least(1),
+        metavar="M",
+        help=f"most loadings in a component (default: no limit, but {answer.METHOD} takes "
+        f"{answer.LONGEST_DEFAULT_LIST}, or the number of columns over K if that is less)",
+    )
     add("--rho", type=at_least(0.0), default=0.01, metavar="R", help="for glasso and quic (0.01)")
     add("--replicates", type=at_least(2), default=2000, metavar="B", help="of the bootstrap (2000)")
-    add("--seed", type=at_least(0), default=0, help="of the bootstrap (0)")
+    add("--seed", type=at_least(0), default=0, help="of the bootstrap, flips and halves (0)")
     add("--device", choices=DEVICES, default="cpu")
     add("--out", type=Path, default=Path("results/compare"), metavar="DIR", help="results/compare")
     Layout.add_flags(flags)
@@ -78,7 +98,7 @@ def load(flags: argparse.Namespace) -> pd.DataFrame:
         table = load_wine(as_frame=True).data
         if unknown := set(flags.drop) - set(table):
             raise TableError(f"there is no column {min(unknown)!r}")
-        table = table.drop(columns=flags.drop)
+        table = table.drop(columns=flags.drop).set_axis(table.index + 1)
     else:
         table = read_table(flags.data, Layout.from_flags(flags), drop=flags.drop)
     n, p = table.shape
@@ -95,7 +115,7 @@ def load(flags: argparse.Namespace) -> pd.DataFrame:
 
 
 def methods(shape: tuple[int, int], flags: argparse.Namespace) -> dict[str, Chain | str]:
-    """Every method by name: its steps, or the reason why it does not apply."""
+    """PCA and every penalised method by name: its steps, or the reason why it does not apply."""
     (n, p), k, most = shape, flags.components, flags.max_nonzero
 
     def bootstrap(X: jax.Array, _: None) -> jaxreg.LoadingCov:
@@ -104,7 +124,7 @@ def methods(shape: tuple[int, int], flags: argparse.Namespace) -> dict[str, Chai
     def gas_pca(X: jax.Array, kernel: jaxreg.Kernel | None) -> jaxreg.SparsePCAFit:
         return jaxreg.gas_pca(X, k, kernel=kernel, max_nonzero=most)
 
-    def with_kernel(invert: Callable[[jaxreg.LoadingCov], jaxreg.Kernel]) -> tuple[Step, ...]:
+    def with_kernel(invert: Callable[[jaxreg.LoadingCov], jaxreg.Kernel]) -> Chain:
         return bootstrap, lambda _, boot: invert(boot), gas_pca
 
     def with_dense(invert: Callable[[jaxreg.LoadingCov], jaxreg.Kernel]) -> Chain | str:
@@ -168,15 +188,28 @@ def named_loadings(fits: dict[str, jaxreg.PCAFit], names: list[str]) -> pd.DataF
     return pd.concat(frames)
 
 
+def scores(fits: dict[str, jaxreg.PCAFit], table: pd.DataFrame) -> pd.DataFrame:
+    """One row for each method and data row, and one column for each component."""
+    frames, centred = [], (table - table.mean()).to_numpy()
+    for method, fit in fits.items():
+        values = centred @ np.asarray(fit.loadings)
+        columns = {f"component_{j}": t for j, t in enumerate(values.T, start=1)}
+        frames.append(pd.DataFrame({"method": method, "row": table.index, **columns}))
+    return pd.concat(frames)
+
+
 def draw(fits: dict[str, jaxreg.PCAFit], names: list[str], path: Path) -> None:
     """One panel of loadings for each method."""
-    figure, axes = figures.grid(len(fits), 1, size=(10, 1.35 * len(fits) + 1.5), sharex=True)
+    one_axis = len(names) <= _MOST_ON_ONE_AXIS
+    size = (10, 1.35 * len(fits) + 1.5) if one_axis else (13, 2.3 * len(fits))
+    figure, axes = figures.grid(len(fits), 1, size=size, sharex=one_axis)
     for ax, (method, fit) in zip(axes.flat, fits.items(), strict=True):
         plot.loadings(fit, names=names, ax=ax)
         share = np.asarray(fit.variance_ratio).sum()
         ax.set_title(f"{method}: {share:.1%} of the variance", loc="left")
         ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
-        ax.label_outer()
+        if one_axis:
+            ax.label_outer()
     figure.align_ylabels()
     figures.save(figure, path)
 
@@ -186,4 +219,6 @@ def _listed(counts: np.ndarray) -> str:
 
 
 if __name__ == "__main__":
+    # A console that lacks a letter of some name should not end the run.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     main()

@@ -77,12 +77,13 @@ def read_table(
 ) -> pd.DataFrame:
     """The columns in `keep` (all by default) and not in `drop`, as floats.
 
-    Blank rows, blank columns without a name and padding are ignored.
+    Blank rows, blank columns without a name and padding are ignored. The index holds the rows'
+    names if the layout has any, and otherwise their numbers from 1.
 
     Raises:
         TableError: With one line that names the cause and, for a cell, its row and column.
     """
-    cells = _named(_read_cells(path, layout), layout)
+    cells, row_names = _named(_read_cells(path, layout), layout)
     for name in (*(keep or ()), *drop):
         if name not in cells:
             raise TableError(f"there is no column {name!r}; the first are {list(cells)[:5]}")
@@ -93,7 +94,7 @@ def read_table(
         raise TableError(f"no {'columns are left' if len(cells) else 'rows follow the header'}")
     numbers = _as_numbers(cells, layout, allow_missing)
     _refuse_a_row_of_totals(numbers.to_numpy())
-    return numbers
+    return numbers.set_axis(row_names) if layout.row_names else numbers
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
@@ -157,11 +158,13 @@ def _split_into_cells(lines: list[str], layout: Layout) -> pd.DataFrame:
     return pd.DataFrame([row + [""] * (len(first) - len(row)) for row in (first, *rest)])
 
 
-def _named(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """The data rows, numbered from 1, under their column names."""
+def _named(cells: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, list[str]]:
+    """The data rows, numbered from 1, under their column names; and the first cell of each."""
     if cells.shape[1] < 2 or cells.empty:
         raise TableError("found fewer than two columns", _LAYOUT_ADVICE)
-    cells = cells.loc[:, (cells != "").any()].iloc[:, int(layout.row_names) :]
+    cells = cells.loc[:, (cells != "").any()]
+    first_cells = list(cells.iloc[int(layout.header != "no") :, 0])
+    cells = cells.iloc[:, int(layout.row_names) :]
     if layout.header == "no":
         names = [f"x{position + 1}" for position in cells]
     else:
@@ -172,7 +175,7 @@ def _named(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
             "pass --skip-rows if there are lines above the header, or --row-names if the first "
             "column names the rows",
         )
-    return cells.set_axis(names, axis=1).set_axis(range(1, len(cells) + 1))
+    return cells.set_axis(names, axis=1).set_axis(range(1, len(cells) + 1)), first_cells
 
 
 def _as_numbers(cells: pd.DataFrame, layout: Layout, allow_missing: Sequence[str]) -> pd.DataFrame:

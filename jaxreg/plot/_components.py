@@ -1,5 +1,6 @@
 """Pictures of principal components, and of how stable a selection is."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,6 +24,8 @@ __all__ = ["loadings", "stability", "variance"]
 # A figure of twice the usual width has room for this many upright names.
 _MOST_NAMED = 100
 _INCHES_PER_NAME = 0.13
+# Longer upright names would leave the axes no height.
+_MOST_LETTERS = 30
 _MOST_CURVES_NAMED = 10
 # A variable that the full fit left out is worth showing once this many of the refits keep it.
 _NOTABLE_FREQUENCY = 0.4
@@ -239,4 +242,14 @@ def _axes_for(ax: Axes | None, n_names: int) -> Axes:
 
 def _name_upright(ax: Axes, ticks: np.ndarray, labels: list[str]) -> None:
     points_each = 72 * ax.bbox.width / ax.figure.dpi / max(len(ticks), 1)
-    ax.set_xticks(ticks, labels, rotation=90, fontsize=np.clip(points_each, 4, 8))
+    shortened = [_shorten(label) for label in labels]
+    ax.set_xticks(ticks, shortened, rotation=90, fontsize=np.clip(points_each, 4, 8))
+
+
+def _shorten(label: str) -> str:
+    """One line that keeps both ends of a long name, since names often differ only at the end."""
+    # An escaped dollar sign is one letter: cut apart, it could start a formula.
+    letters, half = re.findall(r"\\\$|.", " ".join(label.splitlines())), _MOST_LETTERS // 2
+    if len(letters) > _MOST_LETTERS:
+        letters[half:-half] = "…"
+    return "".join(letters)

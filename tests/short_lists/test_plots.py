@@ -75,6 +75,11 @@ def test_of_a_dense_component_the_largest_loadings_are_named(ax):
     assert np.diff(ax.get_xticks()).min() >= 50
 
 
+def test_a_long_name_keeps_both_ends_on_one_line_and_starts_no_formula(ax):
+    plot.loadings(fit_with(np.ones((3, 1))), names=["a" + 99 * "-" + "z", 40 * "$", "b\nc"], ax=ax)
+    assert ticks(ax) == [f"a{14 * '-'}…{14 * '-'}z", 15 * r"\$" + "…" + 15 * r"\$", "b c"]
+
+
 def test_variance_is_drawn_in_order_of_the_counts_without_failed_fits(ax):
     loadings = np.stack([np.arange(9)[:, None] < [m, m] for m in (8, 2, 4)]).astype(float)
     ratios = np.array([[0.5, 0.3], [0.2, 0.1], [np.nan, np.nan]])
