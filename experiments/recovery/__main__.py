@@ -1,14 +1,14 @@
 """Compare sparse PCA methods where the true loadings are known, and on real tables."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from experiments.flags import at_least, study_parser
-from experiments.recovery import held_out, methods, report
+from experiments.recovery import cardinality, held_out, methods, report, short_lists
 from experiments.recovery.models import MODELS
 from experiments.recovery.simulation import draw_stack, simulate
 from experiments.repetitions import batches
@@ -23,13 +23,31 @@ QUICK_SPLITS, SPLITS = 2, 10
 Units = dict[str, Callable[[], pd.DataFrame]]
 
 
-def main() -> None:
+def main(argv: Sequence[str] | None = None) -> None:
     """Run what is not yet done, then write the tables and figures."""
-    flags = _parse_flags()
+    flags = _parse_flags(argv)
+    # These two choose among the parts, and so are no settings of the first part's record.
+    part, public = vars(flags).pop("part"), vars(flags).pop("public_tables")
     select_device(flags.device, spread=True, optimize=not flags.quick)
     draws, tables = _choose_inputs(flags)
     splits = QUICK_SPLITS if flags.quick else SPLITS
     store = Store.open(flags, draws=draws, splits=splits)
+    texts = []
+    if part != "short-lists":
+        texts.append(_compare_methods(store, flags, draws, tables, splits))
+    if part != "methods" and not flags.data:
+        texts.append(short_lists.run(flags, store.folder / "short_lists", public))
+    print(*texts, f"Wrote the tables and figures to {store.folder}", sep="\n\n")
+
+
+def _compare_methods(
+    store: Store,
+    flags: argparse.Namespace,
+    draws: dict[str, int],
+    tables: dict[str, held_out.Table],
+    splits: int,
+) -> str:
+    """Run the first part, write its tables and figures, and return its summary as text."""
 
     def example() -> pd.DataFrame:
         X, truths, seeds = draw_stack("Iso", flags.seed, batches(draws["Iso"], flags.device)[0])
@@ -54,7 +72,7 @@ def main() -> None:
         if units
     )
     (store.folder / "tables.txt").write_text(text + "\n", encoding="utf-8")
-    print(f"{text}\n\nWrote the tables and figures to {store.folder}")
+    return text
 
 
 def _choose_inputs(flags: argparse.Namespace) -> tuple[dict[str, int], dict[str, held_out.Table]]:
@@ -66,8 +84,15 @@ def _choose_inputs(flags: argparse.Namespace) -> tuple[dict[str, int], dict[str,
     return {name: model.draws for name, model in MODELS.items()}, held_out.bundled_tables()
 
 
-def _parse_flags() -> argparse.Namespace:
+def _parse_flags(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = study_parser("recovery", __doc__)
+    parser.add_argument("--part", choices=("methods", "short-lists"), help="default: both")
+    parser.add_argument(
+        "--public-tables",
+        type=Path,
+        metavar="DIR",
+        help=f"also check short lists on {', '.join(cardinality.PUBLIC_FILES)} in this folder",
+    )
     usual = vars(parser.parse_args([]))
     add = parser.add_argument_group("your own table, instead of the models and tables").add_argument
     add("--data", type=Path, metavar="FILE", help="a CSV file")
@@ -75,7 +100,9 @@ def _parse_flags() -> argparse.Namespace:
     add("--drop", nargs="+", action="extend", default=[], metavar="COLUMN", help="leave these out")
     add("--standardize", action="store_true", help="scale each column to unit variance")
     Layout.add_flags(parser)
-    flags = parser.parse_args()
+    flags = parser.parse_args(argv)
+    if flags.data and (flags.part == "short-lists" or flags.public_tables):
+        parser.error("--data runs only the comparison of methods; see experiments.compare")
     for name, value in vars(flags).items():
         if not flags.data and name not in usual and value != parser.get_default(name):
             parser.error(f"--{name.replace('_', '-')} needs --data")

@@ -1,9 +1,12 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.decomposition import PCA
 
-from experiments.recovery import held_out
+from experiments.recovery import held_out, short_lists, uncertainty
 from experiments.recovery.methods import DEFAULT
 from experiments.recovery.models import MODELS, score
 from experiments.recovery.simulation import draw_stack
@@ -124,3 +127,45 @@ def test_a_users_table_is_read_as_the_flags_say(quick):
     assert run.returncode == 0, run.stderr
     found = pd.read_csv(folder / "held_out.csv").query("method == 'PCA' and split == 0")
     assert found.explained.item() == pytest.approx(pca_share(held_out.Table(rows, 40, False)))
+
+
+def test_the_quick_run_checks_the_short_lists_too(quick):
+    claims = pd.read_csv(quick / "short_lists" / "claims.csv").set_index(["claim", "case"])
+    assert claims.holds["counts that miss exhaustive search", "wine"]
+    assert claims.measured["coverage of non-zeros, %", "Iso"] > 80
+    assert claims.measured["least lead over scikit-learn, train, points", "wine"] > 0
+
+
+def test_the_first_parts_record_has_the_released_settings_so_that_old_folders_resume(quick):
+    released = "quick seed device data components drop standardize sep decimal encoding skip_rows "
+    released += "header row_names study draws splits"
+    assert set(json.loads((quick / "record.json").read_text())["settings"]) == set(released.split())
+
+
+def test_a_figure_beyond_its_bound_is_reported_as_a_miss():
+    def summaries(**changes):
+        row = {"model": "Iso", "rows": "Gaussian", "table": "wine", "right": 95, "too_many": 5}
+        row |= {"fpr_raw": 2, "fpr_capped": 2, "covered_nonzero": 95, "covered_zero": 95}
+        row |= {"found": 3, "best": 3, "train_jaxreg": 2, "test_jaxreg": 2}
+        row |= {"train_sklearn": 1, "test_sklearn": 1} | changes
+        cases = {"detection": {"model": "Noise"}, "capping": {"rows": "t5"}}
+        return {
+            name: pd.DataFrame([row, row | cases[name]] if name in cases else [row])
+            for name in (*cases, "intervals", "exhaustive", "variance")
+        }
+
+    assert short_lists.judge(summaries()).holds.all()
+    misses = {"right": 89, "too_many": 8, "fpr_capped": 3.1, "covered_nonzero": 89, "found": 2.9}
+    misses |= {"covered_zero": np.nan, "train_jaxreg": 1, "test_jaxreg": 0.5}
+    for column, value in misses.items():
+        assert (~short_lists.judge(summaries(**{column: value})).holds).sum() == 1
+
+
+def test_each_kind_of_rows_has_the_feature_that_it_is_named_for():
+    noise = {rows: uncertainty.draw("Noise", rows, 0, range(200))[0] for rows in uncertainty.ROWS}
+    assert abs(stats.kurtosis(noise["Gaussian"], axis=None)) < 0.1
+    assert stats.kstest(noise["t5"][..., 0].ravel() * (5 / 3) ** 0.5, "t", (5,)).pvalue > 0.01
+    variances = (noise["unequal"] / noise["Gaussian"]) ** 2
+    np.testing.assert_allclose([variances.min(), variances.max()], [0.2, 5], rtol=0.01)
+    dependent = noise["dependent"]
+    assert np.mean(dependent[:, 1:] * dependent[:, :-1]) == pytest.approx(0.3, abs=0.01)
