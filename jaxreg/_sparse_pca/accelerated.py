@@ -23,17 +23,17 @@ MAX_ROUNDS = 20_000
 # In float32, OK needs an estimated angle to the stationary point below this: 1°, in radians.
 _OK_DISTANCE = 0.017
 # The rate behind that estimate is a guess, so the rounds aim much nearer if rounding allows.
-_AIMED_DISTANCE = 5e-4
+_AIMED_DISTANCE = 2e-4
 # Rounding can hold the targets on a saddle that float64 would leave. A saddle is trusted only if
 # rounding is this much smaller still, as it is when symmetric data start on one.
 _SADDLE_MARGIN = 100.0
 # Progress has stalled once the targets have stayed within so many rounding units of one place for
 # so many rounds. In that time momentum would turn steps of one rounding unit into a longer way.
 _STANDSTILL_ULPS = 4000
-_MAX_IDLE_ROUNDS = 480
-# Dropping the momentum at a standstill suggests that the steps are only rounding, so it counts as
-# this many idle rounds.
-_IDLE_ROUNDS_PER_RESTART = 16
+_MAX_IDLE_ROUNDS = 300
+# After this many of them the steps are mostly rounding, which also flips the signs of loadings near
+# zero. Momentum then ignores signs, and lasts this long at least, so that any true drift adds up.
+_AVERAGED_ROUNDS = 40
 # No work is spent on an error below this many rounding units, whatever `tol` is.
 _ROUNDING_ULPS = 16
 # Momentum is dropped after a move of greater squared length, too long for `reorthonormalised`.
@@ -95,8 +95,12 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
         # that it follows the same valley as the plain alternation.
         turned_back = (step * move).sum() <= 0
         same_signs = (jnp.sign(B) == jnp.sign(last.loadings.B)).all()
-        steady = same_signs & ((move * move).sum() < _LONGEST_MOVE)
-        age = jnp.where(steady & ~turned_back, last.age + 1, 0)
+        steady = jnp.where(
+            last.idle_rounds < _AVERAGED_ROUNDS,
+            same_signs & ~turned_back & ((move * move).sum() < _LONGEST_MOVE),
+            ~turned_back | (last.age < _AVERAGED_ROUNDS),
+        )
+        age = jnp.where(steady, last.age + 1, 0)
 
         distance = last.distance
         if in_float32:
@@ -105,7 +109,6 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
             # A short step means little while momentum carries the targets across a flat stretch.
             distance = jnp.maximum(distance, last.age * jnp.abs(move).max() / 2)
         travelled = jnp.abs(wanted - last.landmark).max() > _STANDSTILL_ULPS * epsilon(A)
-        idle_rounds = last.idle_rounds + jnp.where(age == 0, _IDLE_ROUNDS_PER_RESTART, 1)
         return Iterate(
             A=A,
             loadings=loadings,
@@ -115,7 +118,7 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
             error=jnp.maximum(loadings.error, jnp.abs(step).max()),
             distance=distance,
             landmark=jnp.where(travelled, wanted, last.landmark),
-            idle_rounds=jnp.where(travelled, 0, idle_rounds),
+            idle_rounds=jnp.where(travelled, 0, last.idle_rounds + 1),
             count=last.count + 1,
         )
 
