@@ -5,7 +5,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxreg._core.results import result, static
 from jaxreg._core.validity import Rule, Rules, all_valid
@@ -97,7 +97,8 @@ class Model:
         """Whether all the values meet their rules."""
         valid = all_valid(self.rules, **self.arrays)
         if isinstance(self.X, SparseMatrix):
-            valid &= valid_stored_entries(self.X, self.weights).all()
+            # A jitted function closes over X, and XLA would test its entries while compiling.
+            valid &= valid_stored_entries(lax.optimization_barrier(self.X), self.weights).all()
         for holds in (equal_within_groups(self), bounds_are_supported(self), classes_present(self)):
             valid &= jnp.all(holds)
         return valid

@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from jaxreg._data.design import LinearFit
+from jaxreg._glm.cv import GLMCV
+from jaxreg._glm.result import GLMFit
 from jaxreg._lasso.results import LassoCV
 from jaxreg.plot._common import (
     axes_or_new,
@@ -21,15 +23,19 @@ _MOST_LEGEND_ENTRIES = 10
 
 
 def path(result: LinearFit, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
-    """Draw each coefficient along a sweep.
+    """Draw each coefficient along a sweep; with several responses, each variable's norm over them.
 
     Args:
-        result: Fits with one leading axis, from `lasso_path` or a `jax.vmap`. They are drawn
-            against λ, or against their position if they have none, as those of `pcr`.
+        result: Fits with one leading axis, from `lasso_path`, `glm_path` or a `jax.vmap`. They
+            are drawn against λ, or against their position if they have none, as those of `pcr`.
         names: One for each variable. The legend names the ten that grow largest.
         ax: Where to draw.
     """
-    coef = values_of(result, LinearFit, "coef", 2, "a sweep, from lasso_path or one jax.vmap")
+    several = isinstance(result, GLMFit) and np.ndim(result.intercept) > np.ndim(result.lam)
+    wanted = "a sweep, from lasso_path, glm_path or one jax.vmap"
+    coef = values_of(result, LinearFit, "coef", 3 if several else 2, wanted)
+    if several:
+        coef = np.linalg.norm(coef, axis=2)
     labels = labels_for(result, names, coef.shape[1])
     ax = axes_or_new(ax)
     if hasattr(result, "lam"):
@@ -47,22 +53,25 @@ def path(result: LinearFit, *, names: Sequence[str] | None = None, ax: Axes | No
     lines = ax.plot(x[order], coef[order][:, largest], linewidth=1.3)
     if labels is not None:
         ax.legend(lines, [labels[j] for j in largest], fontsize="small", ncols=2)
-    ax.set_ylabel("Coefficient")
+    ax.set_ylabel("Norm of the coefficients" if several else "Coefficient")
     return ax
 
 
-def cv(result: LassoCV, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+def cv(
+    result: LassoCV | GLMCV, *, names: Sequence[str] | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw the mean test error over folds with its standard error, and the two chosen penalties.
 
     Args:
-        result: One result of `lasso_cv`.
+        result: One result of `lasso_cv` or `glm_cv`.
         names: One for each variable. If given, the title lists those that the fit keeps.
         ax: Where to draw.
     """
-    fold_mse = values_of(result, LassoCV, "fold_mse", 2, "one result of lasso_cv")
+    kind, field = (GLMCV, "fold_loss") if isinstance(result, GLMCV) else (LassoCV, "fold_mse")
+    by_fold = values_of(result, kind, field, 2, "one result of lasso_cv or glm_cv")
     labels = labels_for(result, names, len(result.fit.coef))
     order = np.argsort(np.asarray(result.lams))
-    lams, errors = np.asarray(result.lams)[order], fold_mse[~np.isnan(fold_mse).all(axis=1)]
+    lams, errors = np.asarray(result.lams)[order], by_fold[~np.isnan(by_fold).all(axis=1)]
     mean = errors.mean(axis=0)[order]
     stderr = errors.std(axis=0, ddof=1)[order] / np.sqrt(len(errors))
     ax = axes_or_new(ax)
@@ -71,10 +80,11 @@ def cv(result: LassoCV, *, names: Sequence[str] | None = None, ax: Axes | None =
     ax.axvline(float(result.lam_min), color="0.3", linestyle="--", label="Least error")
     ax.axvline(float(result.lam_1se), color="0.3", linestyle=":", label="One-standard-error rule")
     penalty_axis(ax, lams)
-    ax.set_ylabel("Mean squared test error")
+    ax.set_ylabel("Mean test deviance" if kind is GLMCV else "Mean squared test error")
     ax.legend(fontsize="small", loc="upper center")
     if labels is not None:
-        kept = [labels[j] for j in np.flatnonzero(np.asarray(result.fit.coef))]
+        is_kept = np.asarray(result.fit.coef).reshape(len(labels), -1).any(axis=1)
+        kept = [labels[j] for j in np.flatnonzero(is_kept)]
         more = len(kept) - _MOST_LEGEND_ENTRIES
         listed = ", ".join(kept[:_MOST_LEGEND_ENTRIES]) + (f" and {more} more" if more > 0 else "")
         ax.set_title(f"Kept: {listed or 'none'}", fontsize="small")
