@@ -4,19 +4,21 @@ With a violation r and a least curvature μ on the support, the coefficients are
 optimum and the objective within r²/2μ. Collinear columns make μ small.
 """
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import Array
 
 from jaxreg._core.factorisations import cholesky
 from jaxreg._core.linalg import epsilon, nonzero_or_one
-from jaxreg._glm.lanes import lane_max, lane_sum, pick
+from jaxreg._glm.lanes import diagonal_of, lane_max, lane_sum, pick, reduce_lanes
 from jaxreg._glm.losses import CUSTOM
 from jaxreg._glm.penalties import Penalty
 from jaxreg._glm.problem import Problem
 from jaxreg._glm.rounds import Rounds
 
 # Coefficients should be within this many tolerances of the optimum, relative to the largest.
-DISTANCE_PER_TOL = 1e3
+_DISTANCE_PER_TOL = 1e3
 # A column that the others explain but for this part of its variance is collinear. The least pivot
 # may then be far above the least eigenvalue.
 _COLLINEAR = 1e-3
@@ -26,6 +28,24 @@ _SAFETY = 10
 _PART_OF_NULL = 1e-3
 # The rounds can be relied on to bring a violation down to this many rounding errors.
 _ATTAINABLE = 25
+
+
+class Sizes(NamedTuple):
+    """Sizes in each lane.
+
+    Attributes:
+        objective: What a gap in the objective is relative to.
+        penalty: The penalty's value.
+        coef: The largest coefficient.
+        squared_violation: The sum of the squared violations.
+        has_slopes: Whether any coefficient but the intercept is free to move.
+    """
+
+    objective: Array
+    penalty: Array
+    coef: Array
+    squared_violation: Array
+    has_slopes: Array
 
 
 def working_tol(penalty: Penalty, state: Rounds, is_null: Array, tol: Array) -> Array:
@@ -43,48 +63,54 @@ def _needs_a_bound(state: Rounds) -> bool:
     return state.workspace.quadratic.matrix is None and state.violation.dtype == jnp.float32
 
 
-def objective_size(
+def measure_sizes(
     problem: Problem, penalty: Penalty, state: Rounds, excess: Array, null_excess: Array
-) -> Array:
-    """What a gap in the objective is relative to."""
+) -> Sizes:
+    """The sizes at `state`, whose half mean deviance is `excess`."""
+    coef = state.iterate.coef
+    is_slope = jnp.arange(len(coef), dtype=jnp.int32)[:, None, None] > 0
+    penalty_value, squared_violation, largest, has_slopes = reduce_lanes(
+        sums=[penalty.terms(coef), jnp.maximum(state.violation, 0) ** 2],
+        maxima=[
+            jnp.abs(coef).max(axis=1, keepdims=True),
+            (penalty.is_free(coef) & is_slope).any(axis=1, keepdims=True),
+        ],
+    )
     if problem.loss.family == CUSTOM:
         # A constant in the loss must not loosen the test. The gain over the null model has none.
-        gain = state.yardstick.gradient * lane_max(jnp.abs(state.iterate.coef))
+        gain = state.yardstick.gradient * largest
         gain = jnp.where(gain > 0, gain, jnp.inf)
         excess = jnp.minimum(jnp.abs(excess), gain)
         null_excess = jnp.minimum(jnp.abs(null_excess), gain)
-    return excess + penalty.value(state.iterate.coef) + _PART_OF_NULL * null_excess
+    objective = nonzero_or_one(excess + penalty_value + _PART_OF_NULL * null_excess)
+    return Sizes(objective, penalty_value, largest, squared_violation, has_slopes)
 
 
 def estimate_gap(
-    problem: Problem, penalty: Penalty, state: Rounds, size: Array, tol: Array
+    problem: Problem, penalty: Penalty, state: Rounds, sizes: Sizes, tol: Array
 ) -> tuple[Array, Array]:
-    """Each lane's relative gap in the objective, and whether its coefficients are in doubt."""
-    coef, excess_violation = state.iterate.coef, jnp.maximum(state.violation, 0)
-    curvature = _least_curvature(problem, state)
+    """Each lane's gap in the objective, and whether its coefficients are in doubt."""
+    squared, curvature = sizes.squared_violation, _least_curvature(problem, state)
     if penalty.l2 is not None:
-        curvature = jnp.maximum(curvature, penalty.l2[1:].min(axis=0, keepdims=True))
-    squared = lane_sum(excess_violation**2)
-    distance = jnp.sqrt(squared) / curvature
-    in_doubt = ~(distance <= DISTANCE_PER_TOL * tol * lane_max(jnp.abs(coef))) & (squared > 0)
-    gap = jnp.where(squared == 0, 0, _SAFETY * squared / (curvature * size))
+        curvature = jnp.maximum(curvature, -lane_max(-penalty.l2[1:]))
+    is_near = jnp.sqrt(squared) <= _DISTANCE_PER_TOL * tol * sizes.coef * curvature
+    gap = jnp.where(squared == 0, 0, _SAFETY * squared / curvature)
     if _needs_a_bound(state):
-        gap = _bound_from_thresholds(penalty, excess_violation, coef, size)
+        gap = _bound_from_thresholds(penalty, jnp.maximum(state.violation, 0), sizes)
     # A penalty that holds every slope at zero leaves nothing to be collinear.
-    is_empty = ~penalty.is_free(coef)[1:].any(axis=(0, 1), keepdims=True)
-    return jnp.where(is_empty, 0, gap), in_doubt & ~is_empty
+    return jnp.where(sizes.has_slopes, gap, 0), sizes.has_slopes & ~is_near
 
 
-def _bound_from_thresholds(penalty: Penalty, violation: Array, coef: Array, size: Array) -> Array:
+def _bound_from_thresholds(penalty: Penalty, violation: Array, sizes: Sizes) -> Array:
     """The duality gap when no violation exceeds a fraction f of its threshold: f·penalty + f²·loss.
 
     FISTA's pace cannot reveal a flat direction whose gradient is already below tol. In float32 such
     a direction can hide much of the objective, so without a Hessian only a bound will do.
     """
     fraction = lane_max(jnp.where(violation > 0, violation / penalty.l1, 0)[1:])
-    bound = fraction * (2 * penalty.value(coef) / nonzero_or_one(size) + fraction)
+    bound = fraction * (2 * sizes.penalty + fraction * sizes.objective)
     if penalty.l2 is not None:
-        bound = jnp.fmin(bound, lane_sum((violation**2 / penalty.l2)[1:]) / (2 * size))
+        bound = jnp.fmin(bound, lane_sum((violation**2 / penalty.l2)[1:]) / 2)
     return jnp.where(jnp.isnan(bound), jnp.inf, bound / _SAFETY)
 
 
@@ -95,18 +121,18 @@ def _least_curvature(problem: Problem, state: Rounds) -> Array:
         # FISTA takes about twice the root of the condition number in steps.
         n_steps = jnp.maximum(state.n_fista_steps, 2).astype(quadratic.step.dtype)
         return (2 / n_steps) ** 2 * quadratic.curvature[:, 0, 0].sum()
-    near = -DISTANCE_PER_TOL * epsilon(state.violation) * state.yardstick.gradient
+    near = -_DISTANCE_PER_TOL * epsilon(state.violation) * state.yardstick.gradient
     in_support = ((state.violation > near) & (problem.squares > 0)).any(axis=(1, 2))
-    covered = pick(in_support, ids)
+    covered = in_support if len(ids) == len(in_support) else pick(in_support, ids)
     # Summing over the responses leaves the columns' collinearity alone.
-    K = len(quadratic.matrix) // len(ids)
-    matrix = jnp.trace(quadratic.matrix.reshape(len(ids), K, len(ids), K), axis1=1, axis2=3) / K
-    identity = jnp.eye(len(ids), dtype=matrix.dtype)
-    pivots = (
-        jnp.diagonal(cholesky(jnp.where(covered[:, None] & covered[None], matrix, identity))) ** 2
-    )
-    trusted = jnp.where(pivots > _COLLINEAR * jnp.diagonal(matrix), pivots, 0)
-    least = jnp.where(covered, trusted, jnp.inf).min()
+    k, K = len(ids), len(quadratic.matrix) // len(ids)
+    blocks = quadratic.matrix.reshape(k, K, k, K)
+    matrix = sum((blocks[:, j, :, j] for j in range(1, K)), start=blocks[:, 0, :, 0]) / K
+    identity = jnp.eye(k, dtype=matrix.dtype)
+    factor = cholesky(jnp.where(covered[:, None] & covered[None], matrix, identity))
+    pivots = diagonal_of(factor) ** 2
+    trusted = jnp.where(pivots > _COLLINEAR * diagonal_of(matrix), pivots, 0)
+    least = -lane_max(jnp.where(covered, -trusted, -jnp.inf)[:, None, None])
     if len(ids) == len(in_support):
         return least
-    return jnp.where(covered.sum() == in_support.sum(), least, 0)
+    return jnp.where(lane_max(in_support.at[ids].set(False, mode="drop")[:, None, None]), 0, least)

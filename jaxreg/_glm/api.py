@@ -183,7 +183,8 @@ def glm_lams(
 ) -> Array:
     """A geometric grid, falling from the smallest λ at which every penalised slope is zero.
 
-    An `l1_ratio` below 1e-3 is taken as 1e-3, since a ridge penalty alone gives no zeros.
+    An `l1_ratio` below 1e-3 is taken as 1e-3, since a ridge penalty alone gives no zeros. With
+    both a ridge part and columns of penalty weight 0, the start is only approximate.
 
     Args:
         X: Predictors, shape (n, p): an array, a frame or a SciPy sparse matrix.

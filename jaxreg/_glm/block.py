@@ -6,12 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.linalg import nonzero_or_one
-from jaxreg._glm.accuracy import estimate_gap, objective_size, working_tol
-from jaxreg._glm.lanes import lane_max, lane_sum
+from jaxreg._glm.accuracy import estimate_gap, measure_sizes, working_tol
+from jaxreg._glm.lanes import lane_max
 from jaxreg._glm.losses import CUSTOM, is_convex
 from jaxreg._glm.penalties import Penalty
-from jaxreg._glm.polish import polish
+from jaxreg._glm.polish import Polished, polish
 from jaxreg._glm.problem import Problem
 from jaxreg._glm.rounds import Rounds, run_rounds
 
@@ -27,7 +26,7 @@ class Block(NamedTuple):
         excess: Each lane's half mean deviance.
         polished_gap: The gap that the polish left in a lane; NaN if the lane has moved since.
         has_no_minimum: Which lanes the polish found to fall for ever.
-        least_error: The least that the sum of the lanes' errors has been.
+        least_error: The least that the sum of the open lanes' violations has been.
     """
 
     rounds: Rounds
@@ -50,7 +49,8 @@ def solve_block(
     max_iter: Array,
 ) -> Block:
     """Solve from `start.iterate.coef`. For the null model, all the lanes are alike."""
-    lanes = jnp.arange(start.iterate.error.size, dtype=jnp.int32)[None, None]
+    may_have_no_minimum = _may_have_no_minimum(problem, penalty, is_null)
+    null_excess = jnp.where(is_null, 0, null_excess)
 
     def one_pass(block: Block) -> Block:
         # A lane with no minimum is left where it is.
@@ -58,38 +58,43 @@ def solve_block(
         lane_tol = jnp.where(block.has_no_minimum, jnp.inf, lane_tol)
         rounds = run_rounds(problem, penalty, block.rounds, is_null, lane_tol, max_iter)
         coef, excess = rounds.iterate.coef, problem.excess(rounds.iterate.eta)
-        size = objective_size(problem, penalty, rounds, excess, jnp.where(is_null, 0, null_excess))
-        gap, in_doubt = estimate_gap(problem, penalty, rounds, size, tol)
-        has_moved = lane_sum(jnp.abs(coef - block.rounds.iterate.coef)) > 0
-        polished_gap = jnp.where(has_moved, jnp.nan, block.polished_gap)
-        is_polished = ~jnp.isnan(polished_gap)
-        gap = jnp.where(is_polished, polished_gap / nonzero_or_one(size), gap)
+        sizes = measure_sizes(problem, penalty, rounds, excess, null_excess)
+        gap, in_doubt = estimate_gap(problem, penalty, rounds, sizes, tol)
+        is_polished = ~jnp.isnan(block.polished_gap) & ~lane_max(coef != block.rounds.iterate.coef)
+        gap = jnp.where(is_polished, block.polished_gap, gap)
         if problem.loss.family != CUSTOM:  # A deviance cannot fall below zero.
-            gap = jnp.fmin(gap, (excess + penalty.value(coef)) / nonzero_or_one(size))
-        error = jnp.maximum(rounds.iterate.error, gap)
+            gap = jnp.fmin(gap, excess + sizes.penalty)
+        error = jnp.maximum(rounds.iterate.error, gap / sizes.objective)
 
-        in_doubt |= _may_have_no_minimum(problem, penalty, is_null)
-        needs_polish = ((error > tol) | in_doubt & ~is_polished) & ~block.has_no_minimum
-        needs_polish &= ~is_null | (lanes == 0)
-        total_error = jnp.where(needs_polish, error, 0).sum()
+        is_open = (error > tol) | (in_doubt | may_have_no_minimum) & ~is_polished
+        is_open &= ~block.has_no_minimum
+        total_error = jnp.where(is_open, rounds.iterate.error, 0).sum()
         has_progressed = total_error < block.least_error / 2
         n_stalled_passes = jnp.where(has_progressed, 0, block.n_stalled_passes + 1)
-        can_go_on = (
-            (rounds.n_steps < max_iter)
-            & (n_stalled_passes < _MOST_STALLED_PASSES)
-            & rounds.is_convex
+        is_open &= (rounds.n_steps < max_iter) & (n_stalled_passes < _MOST_STALLED_PASSES)
+        is_open &= rounds.is_convex
+        unpolished = Polished(
+            coef=coef,
+            gap=jnp.where(is_polished, block.polished_gap, jnp.nan),
+            n_idle_steps=jnp.zeros(error.shape, jnp.int32),
+            n_receding_steps=jnp.zeros(error.shape, jnp.int32),
+            is_solved=jnp.zeros(error.shape, bool),
+            is_running=is_open,
+            has_no_minimum=block.has_no_minimum,
+            n_steps=rounds.n_steps,
         )
-        needs_polish &= can_go_on
-        assessed = block._replace(
-            rounds=rounds,
+        polished = polish(problem, penalty, unpolished, sizes, tol, max_iter)
+        iterate = rounds.iterate._replace(coef=polished.coef)
+        return Block(
+            rounds=rounds._replace(iterate=iterate, n_steps=polished.n_steps),
             error=error,
             excess=excess,
-            polished_gap=polished_gap,
+            polished_gap=polished.gap,
+            has_no_minimum=polished.has_no_minimum,
             least_error=jnp.minimum(total_error, block.least_error),
             n_stalled_passes=n_stalled_passes,
-            is_finished=~needs_polish.any(),
+            is_finished=~is_open.any(),
         )
-        return _polish_lanes(problem, penalty, assessed, needs_polish, size, is_null, tol, max_iter)
 
     blank = jnp.full_like(start.iterate.error, jnp.nan)
     first = Block(
@@ -125,44 +130,3 @@ def _is_convex_at(problem: Problem, eta: Array) -> Array:
         return is_convex(problem.weights * problem.loss.curvature(eta[..., None], problem.y))
 
     return jax.vmap(in_lane, 2)(eta).all()
-
-
-class _Polishing(NamedTuple):
-    coef: Array
-    gap: Array
-    has_no_minimum: Array
-    pending: Array
-    n_steps: Array
-
-
-def _polish_lanes(
-    problem: Problem,
-    penalty: Penalty,
-    block: Block,
-    pending: Array,
-    size: Array,
-    is_null: Array,
-    tol: Array,
-    max_iter: Array,
-) -> Block:
-    rounds, lanes = block.rounds, jnp.arange(pending.size, dtype=jnp.int32)[None, None]
-
-    def polish_next(state: _Polishing) -> _Polishing:
-        lane = lax.argmax(state.pending.ravel(), 0, jnp.int32)
-        coef, steps_left = state.coef[..., lane, None], max_iter - rounds.n_steps
-        found = polish(problem, penalty.in_lane(lane), coef, size[0, 0, lane], tol, steps_left)
-        here = is_null | (lanes == lane)
-        return _Polishing(
-            coef=jnp.where(here, found.coef, state.coef),
-            gap=jnp.where(here, jnp.where(jnp.isnan(found.gap), jnp.inf, found.gap), state.gap),
-            has_no_minimum=state.has_no_minimum | here & found.has_no_minimum,
-            pending=state.pending & ~here,
-            n_steps=jnp.maximum(state.n_steps, rounds.n_steps + found.n_steps),
-        )
-
-    start = _Polishing(
-        rounds.iterate.coef, block.polished_gap, block.has_no_minimum, pending, rounds.n_steps
-    )
-    end = lax.while_loop(lambda state: state.pending.any(), polish_next, start)
-    rounds = rounds._replace(iterate=rounds.iterate._replace(coef=end.coef), n_steps=end.n_steps)
-    return block._replace(rounds=rounds, polished_gap=end.gap, has_no_minimum=end.has_no_minimum)

@@ -10,28 +10,37 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.linalg import nonzero_or_one
-from jaxreg._glm.lanes import lane_sum
+from jaxreg._core.linalg import epsilon, nonzero_or_one
+from jaxreg._glm.lanes import reduce_lanes
 from jaxreg._glm.penalties import Penalty
 from jaxreg._glm.problem import Problem
 
 # In exact arithmetic one step for each unknown would do. Collinear columns need several.
 _STEPS_PER_UNKNOWN = 10
 _MOST_STEPS = 5000
+# Summing a gradient costs about this many rounding units of a row's mean slope.
+_SUM_ROUNDING = 2
 
 
 class Hessian(NamedTuple):
-    """A Hessian in each lane: its product with a step, and roughly its diagonal."""
+    """A Hessian in each lane.
+
+    Attributes:
+        times: Its product with a step.
+        diagonal: Roughly its diagonal.
+        noise: The rounding error of a gradient at the same point.
+    """
 
     times: Callable[[Array], Array]
     diagonal: Array
+    noise: Array
 
 
 def exact_hessian(
     problem: Problem, penalty: Penalty, coef: Array, eta: Array, damping: Array | float = 0.0
 ) -> Hessian:
     """The Hessian of loss plus penalty at `coef`, with `damping` added to each row's curvature."""
-    _, row_curvature = jax.linearize(problem.slope, eta)
+    slope, row_curvature = jax.linearize(problem.slope, eta)
 
     def times(step: Array) -> Array:
         moved = problem.design.times(step)
@@ -40,12 +49,18 @@ def exact_hessian(
             problem.design.transposed_times(by_row) + jax.jvp(penalty.gradient, (coef,), (step,))[1]
         )
 
-    first_response = jnp.zeros_like(eta).at[:, 0].set(1)
-    typical = lane_sum(first_response * row_curvature(first_response)) + damping
+    is_first = lax.broadcasted_iota(jnp.int32, eta.shape, 1) == 0
+    curvature = jnp.where(is_first, row_curvature(is_first.astype(eta.dtype)), 0)
+    # Rounding η moves each row's slope, and these errors add like independent ones.
+    typical, total_slope, from_eta = reduce_lanes(
+        sums=[curvature, jnp.abs(slope), (epsilon(eta) * curvature * eta) ** 2]
+    )
+    noise = _SUM_ROUNDING * epsilon(eta) * total_slope + jnp.sqrt(from_eta)
+    typical += damping
     diagonal = problem.squares * jnp.where(typical > 0, typical, 1)
     if penalty.l2 is not None:
         diagonal += penalty.l2
-    return Hessian(times, nonzero_or_one(diagonal))
+    return Hessian(times, nonzero_or_one(diagonal), noise)
 
 
 class _Search(NamedTuple):
@@ -63,37 +78,35 @@ def solve_on(
     rhs: Array,
     rtol: float,
     noise: Array | float = 0.0,
-    has_gone_too_far: Callable[[Array], Array] | None = None,
+    is_too_far: Callable[[Array], Array] = jnp.isnan,
 ) -> tuple[Array, Array]:
     """Solve on the `free` entries of each lane. Also return the relative residual that is left.
 
-    A lane stops when its residual has fallen by `rtol`, or to `noise` in each entry, or when the
-    caller finds that its solution has gone too far.
+    A lane stops when its residual has fallen by `rtol`, or to `noise` in each entry, or when an
+    entry of its solution `is_too_far`.
     """
     inverse = jnp.where(free, 1 / hessian.diagonal, 0)
-    first_size = lane_sum(rhs * rhs * inverse)
-    goal = jnp.maximum(rtol**2 * first_size, noise**2 * lane_sum(inverse))
-    n_unknowns = lane_sum(free.astype(rhs.dtype)).max()
+    first_size, total_inverse, n_unknowns = reduce_lanes(
+        sums=[rhs * rhs * inverse, inverse, free.astype(jnp.int32)]
+    )
+    goal = jnp.maximum(rtol**2 * first_size, noise**2 * total_inverse)
     most_steps = jnp.minimum(_STEPS_PER_UNKNOWN * (n_unknowns + 2), _MOST_STEPS)
 
     def step(search: _Search) -> _Search:
         product = hessian.times(search.direction)
-        curvature = lane_sum(search.direction * product)
+        (curvature,) = reduce_lanes(sums=[search.direction * product])
         moves = search.is_running & (curvature > 0)
         length = jnp.where(moves, search.size / curvature, 0)
         solution = search.solution + length * search.direction
         residual = search.residual - length * product
-        size = lane_sum(residual * residual * inverse)
+        size, has_gone_too_far = reduce_lanes(
+            sums=[residual * residual * inverse], maxima=[is_too_far(solution)]
+        )
         direction = residual * inverse + jnp.where(moves, size / search.size, 0) * search.direction
-        is_running = moves & (size > goal)
-        if has_gone_too_far is not None:
-            is_running &= ~has_gone_too_far(solution)
+        is_running = moves & (size > goal) & ~has_gone_too_far & (search.n_steps < most_steps)
         return _Search(solution, residual, direction, size, is_running, search.n_steps + 1)
 
-    def unfinished(search: _Search) -> Array:
-        return search.is_running.any() & (search.n_steps < most_steps)
-
-    zero = jnp.zeros((), rhs.dtype)
+    zero = jnp.zeros((), jnp.int32)
     start = _Search(jnp.zeros_like(rhs), rhs, rhs * inverse, first_size, first_size > goal, zero)
-    end = lax.while_loop(unfinished, step, start)
+    end = lax.while_loop(lambda search: search.is_running.any(), step, start)
     return end.solution, jnp.sqrt(end.size / nonzero_or_one(first_size))

@@ -1,5 +1,6 @@
 """Choose a GLM's penalty by cross-validation. A fold is a set of row weights."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import require_option
-from jaxreg._core.compiling import core
+from jaxreg._core.compiling import core, precise
 from jaxreg._core.derivatives import blank_if_failed, finite_or_zero, nan_where
 from jaxreg._core.linalg import nonzero_or_one
 from jaxreg._core.results import Info, combine_infos, has_failed, is_concrete, make_info, result
@@ -234,39 +235,20 @@ def _cross_validate(task: _Task, *, n_folds: int) -> Outcome:
 @core
 def _on_grid(task: _Task, *, n_folds: int) -> tuple[Outcome, Choice]:
     model, lams = task.model, task.lams
-    problem, units = pose(model)
+    y_unit = pose(model)[1].y_unit
     weights, folds = row_weights(model), _tested_folds(model, task.folds, n_folds)
-
-    def fit_without(fold: Array) -> Outcome:
-        training = replace(model, weights=jnp.where(folds == fold, 0, weights))
-        return fit_model(training, lams, **task.limits)
-
-    def test(_: GLMFit, fold: Array) -> tuple[GLMFit, tuple[Outcome, Array]]:
-        outcome = fit_without(fold)
-        path = outcome.value
-        # In the problem's units, squared errors neither overflow nor underflow.
-        eta = problem.predictor(finite_or_zero(units.reduce(path.coef, path.intercept)))
-        held_out = jnp.where((folds == fold)[:, None, None], problem.weights, 0)
-        excess = problem.loss.excess(jnp.where(held_out > 0, eta, problem.start), problem.y)
-        loss = lane_sum(held_out * excess).ravel() / nonzero_or_one(held_out.sum())
-        return path, (outcome._replace(value=None), 2 * loss)
-
-    # One more fold, with no rows, is the fit to all the data. It comes last, and alone is kept.
-    every_fold = jnp.arange(n_folds + 1, dtype=jnp.int32)
-    shapes = jax.eval_shape(fit_without, every_fold[0]).value
-    blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
-    path, (outcomes, losses) = lax.scan(test, blank, every_fold)
+    path, outcomes, losses = _fit_folds(n_folds, task._replace(folds=folds))
     shares = fold_shares(folds, weights, n_folds)
     choice = choose(losses[:-1], shares, lams)
 
     valid = model.is_valid() & folds_are_valid(task.folds, n_folds) & (shares > 0).any()
-    info = combine_infos(outcomes.info, make_info(error=0 * units.y_unit, valid=valid))
+    info = combine_infos(outcomes.info, make_info(error=0 * y_unit, valid=valid))
     failed, inputs = has_failed(info.status), (model, lams)
     chosen = jnp.where(task.prefer_sparse, choice.one_se, choice.best)
     fit = jax.tree.map(lambda leaf: leaf[chosen], path)
     fit_info = jax.tree.map(lambda a, b: jnp.where(failed, a, b), info, fit.info)
     fit = replace(blank_if_failed(info, fit, inputs), info=fit_info)
-    fold_loss = losses[:-1] * units.y_unit * units.y_unit
+    fold_loss = losses[:-1] * y_unit * y_unit
     values = {
         "fold_loss": jnp.where(shares[:, None] > 0, fold_loss, jnp.nan),
         "lam_min": lams[choice.best],
@@ -274,6 +256,56 @@ def _on_grid(task: _Task, *, n_folds: int) -> tuple[Outcome, Choice]:
     }
     cv = GLMCV(**nan_where(failed, values, inputs), fit=fit, lams=lams, info=info)
     return Outcome(cv, info, outcomes.is_convex.all(), outcomes.has_null_model.all()), choice
+
+
+def _fold_tester(task: _Task) -> Callable[[Array], tuple[GLMFit, Outcome, Array]]:
+    """A function from a fold to the path without it, that path's outcome, and its test loss."""
+    problem, units = pose(task.model)
+    weights = row_weights(task.model)
+
+    def test(fold: Array) -> tuple[GLMFit, Outcome, Array]:
+        training = replace(task.model, weights=jnp.where(task.folds == fold, 0, weights))
+        outcome = fit_model(training, task.lams, **task.limits)
+        path = outcome.value
+        # In the problem's units, squared errors neither overflow nor underflow.
+        eta = problem.predictor(finite_or_zero(units.reduce(path.coef, path.intercept)))
+        held_out = jnp.where((task.folds == fold)[:, None, None], problem.weights, 0)
+        excess = problem.loss.excess(jnp.where(held_out > 0, eta, problem.start), problem.y)
+        loss = lane_sum(held_out * excess).ravel() / nonzero_or_one(held_out.sum())
+        return path, outcome._replace(value=None), 2 * loss
+
+    return test
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _fit_folds(n_folds: int, task: _Task) -> tuple[GLMFit, Outcome, Array]:
+    """The path on all rows, and each fold's outcome and test loss. Folds take turns in memory.
+
+    One more fold, with no rows, is the fit to all the data. It comes last.
+    """
+    test, every_fold = _fold_tester(task), jnp.arange(n_folds + 1, dtype=jnp.int32)
+
+    def keep_last_path(_: GLMFit, fold: Array) -> tuple[GLMFit, tuple[Outcome, Array]]:
+        path, outcome, loss = test(fold)
+        return path, (outcome, loss)
+
+    shapes, *_ = jax.eval_shape(test, every_fold[0])
+    blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+    path, (outcomes, losses) = lax.scan(keep_last_path, blank, every_fold)
+    return path, outcomes, losses
+
+
+@_fit_folds.defjvp
+@precise
+def _fit_folds_jvp(n_folds: int, primals: Any, tangents: Any) -> Any:
+    # JAX drops derivative rules inside a scan that it has differentiated once, which would make
+    # second derivatives wrong.
+    def together(task: _Task) -> tuple[GLMFit, Outcome, Array]:
+        every_fold = jnp.arange(n_folds + 1, dtype=jnp.int32)
+        paths, outcomes, losses = jax.vmap(_fold_tester(task))(every_fold)
+        return jax.tree.map(lambda leaf: leaf[-1], paths), outcomes, losses
+
+    return jax.jvp(together, primals, tangents)
 
 
 def _natural_stretch(task: _Task) -> Array:

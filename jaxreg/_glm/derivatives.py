@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxreg._core.derivatives import implicit
 from jaxreg._core.linalg import epsilon
-from jaxreg._glm.conjugate_gradients import Hessian, exact_hessian, solve_on
+from jaxreg._glm.conjugate_gradients import exact_hessian, solve_on
 from jaxreg._glm.penalties import Penalty
 from jaxreg._glm.problem import Problem
 
@@ -66,8 +66,8 @@ def _inverse_hessian(coef: Array, parameters: tuple[Problem, Penalty]) -> Callab
     problem, penalty = parameters
     free, eps = _free(coef, problem, penalty), epsilon(coef)
     exact = exact_hessian(problem, penalty, coef, problem.predictor(coef))
-    hessian = Hessian(
-        lambda step: exact.times(step) + class_shift(step, problem, penalty), exact.diagonal
+    hessian = exact._replace(
+        times=lambda step: exact.times(step) + class_shift(step, problem, penalty)
     )
 
     def inverse(rhs: Array) -> Array:

@@ -10,7 +10,7 @@ from jaxreg._core.linalg import nonzero_or_one, safe_sqrt
 from jaxreg._core.results import result
 from jaxreg._data.design import _FILL_VALUE_RATIO
 from jaxreg._data.sparse import SparseMatrix
-from jaxreg._glm.lanes import multiply, pick
+from jaxreg._glm.lanes import diagonal_of, multiply, pick
 
 # Past this order, or this many entries in a temporary array, a Hessian is applied but not formed.
 _LARGEST_FORMED_ORDER = 2048
@@ -48,13 +48,13 @@ class Dense:
         """XᵀWX, if it is worth forming, and its diagonal (p, K, 1), for W of shape (n, K, K)."""
         (n, p), K = self.rows.shape, curvature.shape[-1]
         if p * K > _LARGEST_FORMED_ORDER or (K > 1 and n * p * K * K > _LARGEST_TEMPORARY):
-            return None, multiply(self.columns**2, _diagonal_of(curvature))
+            return None, multiply(self.columns**2, _row_diagonals(curvature))
         if K == 1 and p >= _LEAST_ORDER_FOR_STRIPS:
             matrix = self._by_strips(curvature[:, 0])
         else:
             blocks = multiply(self.columns, self.rows[:, :, None, None] * curvature[:, None])
             matrix = blocks.transpose(0, 2, 1, 3).reshape(p * K, p * K)
-        return matrix, jnp.diagonal(matrix).reshape(p, K, 1)
+        return matrix, diagonal_of(matrix).reshape(p, K, 1)
 
     def _by_strips(self, curvature: Array) -> Array:
         p = len(self.columns)
@@ -101,7 +101,7 @@ class Sparse:
 
     def hessian(self, curvature: Array) -> tuple[None, Array]:
         """No matrix, and a diagonal that is good enough to precondition with."""
-        weights = _diagonal_of(curvature)
+        weights = _row_diagonals(curvature)
         squares = self.stored.transposed_times(weights, power=2)
         total = weights.sum(axis=0, keepdims=True)
         # Where the mean outweighs the spread the sum would cancel. Columns have unit spread.
@@ -114,7 +114,7 @@ class Sparse:
 Design = Dense | Sparse
 
 
-def _diagonal_of(curvature: Array) -> Array:
+def _row_diagonals(curvature: Array) -> Array:
     return jnp.diagonal(curvature, axis1=1, axis2=2)[..., None]
 
 

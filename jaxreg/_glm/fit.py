@@ -13,11 +13,12 @@ from jaxreg._core.results import Info, has_failed, make_info
 from jaxreg._core.validity import all_valid, valid_entries
 from jaxreg._glm.derivatives import as_value_of, class_shift, differentiable
 from jaxreg._glm.grid import N_LAMS, Grid, default_grid
+from jaxreg._glm.lanes import reduce_lanes
 from jaxreg._glm.model import Model
 from jaxreg._glm.problem import Problem, Units, pose
 from jaxreg._glm.result import GLMFit
 from jaxreg._glm.solve import DEFAULT_MAX_ITER, Solution, null_penalty, solve_path
-from jaxreg._glm.yardstick import default_tol, largest_penalty
+from jaxreg._glm.yardstick import default_tol, entry_penalties
 
 
 class Outcome(NamedTuple):
@@ -89,7 +90,7 @@ def penalty_grid(model: Model, min_ratio: Array | None, *, n_lams: int) -> Outco
 
 
 def _lam_max(problem: Problem, null_coef: Array) -> Array:
-    return largest_penalty(problem.penalty, problem.gradient(null_coef), null_coef).reshape(())
+    return entry_penalties(problem.penalty, problem.gradient(null_coef), null_coef).max()
 
 
 def _differentiable_lam_max(problem: Problem, solution: Solution) -> Array:
@@ -112,11 +113,11 @@ def _estimates(
     slopes, intercept = units.restore(coef)
     for bound in (model.lower, model.upper):
         slopes = slopes if bound is None else _snap_to(bound, slopes)
-    df = (slopes != 0).any(axis=2).sum(axis=1, dtype=jnp.int32)
+    (df,) = reduce_lanes(sums=[(coef[1:] != 0).any(axis=1, keepdims=True).astype(jnp.int32)])
     if not model.has_response_axis:
         slopes, intercept = slopes[..., 0], intercept[..., 0]
     deviance = 2 * excess * units.total_weight * units.y_unit * units.y_unit
-    return {"coef": slopes, "intercept": intercept, "df": df, "deviance": deviance}
+    return {"coef": slopes, "intercept": intercept, "df": df.ravel(), "deviance": deviance}
 
 
 def _snap_to(bound: Array, slopes: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxreg._glm.designs import Design
-from jaxreg._glm.lanes import lane_max, lane_sum, multiply
+from jaxreg._glm.lanes import multiply, reduce_lanes
 from jaxreg._glm.penalties import Penalty
 from jaxreg._glm.problem import Problem
 
@@ -56,8 +56,8 @@ def make_quadratic(design: Design, penalty: Penalty, curvature: Array) -> Quadra
 
     def power_step(_: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
         vector, norm = pair
-        image = _times(design, unscaled, vector / norm) / scale
-        return image, jnp.sqrt(lane_sum(image * image * scale))
+        image = _times(design, unscaled, vector) / (norm * scale)
+        return image, jnp.sqrt(reduce_lanes(sums=[image * image * scale])[0])
 
     vector = jnp.asarray(np.random.default_rng(0).normal(size=diagonal.shape), diagonal.dtype)
     _, largest = lax.fori_loop(0, _POWER_STEPS, power_step, (vector, jnp.ones_like(scale[:1])))
@@ -87,7 +87,7 @@ class Progress(NamedTuple):
 
     Attributes:
         scale: What each lane multiplies the shared Hessian by.
-        n_steps: The Newton steps taken.
+        n_steps: The Newton steps that the block has taken.
         n_fista_steps: The most that one Newton step has needed.
     """
 
@@ -102,10 +102,10 @@ def newton_steps(
     design: Design,
     penalty: Penalty,
     quadratic: Quadratic,
-    start: Iterate,
+    start: Progress,
     error_weights: Array,
     tol: Array,
-    most_steps: Array,
+    max_iter: Array,
 ) -> Progress:
     """Improve the lanes whose error is above `tol`, on the columns of `design`."""
     forcing = _EXACT_FORCING if problem.loss.is_quadratic else _FORCING
@@ -114,12 +114,15 @@ def newton_steps(
         old, scale = progress.iterate, progress.scale
         is_open = old.error > tol
         goal = jnp.where(is_open, jnp.maximum(forcing * old.error, 2 * _FORCING * tol), jnp.inf)
-        found = _fista(design, penalty, quadratic, old, scale, goal / error_weights)
+        found = _fista(design, penalty, quadratic, old, scale, error_weights, goal)
         move = found.coef - old.coef
         eta = old.eta + design.times(move)
         gradient = design.transposed_times(problem.slope(eta))
-        secant = lane_sum((gradient - old.gradient) * move) / lane_sum(found.product * move)
-        error = lane_max(penalty.violation(gradient, found.coef) * error_weights)
+        true_curvature, model_curvature, error = reduce_lanes(
+            sums=[(gradient - old.gradient) * move, found.product * move],
+            maxima=[penalty.violation(gradient, found.coef) * error_weights],
+        )
+        secant = true_curvature / model_curvature
         accepted = is_open & (secant <= _CURVATURE_MARGIN * scale)
         new = Iterate(found.coef, eta, gradient, error)
         return Progress(
@@ -131,12 +134,13 @@ def newton_steps(
         )
 
     def unfinished(progress: Progress) -> Array:
-        has_steps_left = progress.n_steps < jnp.minimum(most_steps, _MOST_NEWTON_STEPS)
+        has_steps_left = progress.n_steps < jnp.minimum(
+            max_iter, start.n_steps + _MOST_NEWTON_STEPS
+        )
         is_efficient = progress.n_fista_steps < MOST_FISTA_STEPS
         return (progress.iterate.error > tol).any() & has_steps_left & is_efficient
 
-    zero = jnp.zeros((), jnp.int32)
-    return lax.while_loop(unfinished, step, Progress(start, jnp.ones_like(start.error), zero, zero))
+    return lax.while_loop(unfinished, step, start)
 
 
 class _Fista(NamedTuple):
@@ -147,14 +151,14 @@ class _Fista(NamedTuple):
         product: The shared Hessian times the iterate's move from the start.
         stepped: The iterate after a gradient step on the model.
         extrapolated: `stepped` with momentum, to which the proximal map is applied next.
-        n_unmet: In each lane, how many entries of the model's subgradient are above the goal.
+        error: Each lane's optimality error in the model.
     """
 
     coef: Array
     product: Array
     stepped: Array
     extrapolated: Array
-    n_unmet: Array
+    error: Array
     n_steps: Array
 
 
@@ -164,6 +168,7 @@ def _fista(
     quadratic: Quadratic,
     start: Iterate,
     scale: Array,
+    error_weights: Array,
     goal: Array,
 ) -> _Fista:
     length = quadratic.step / scale
@@ -173,15 +178,16 @@ def _fista(
         product = _times(design, quadratic, coef - start.coef)
         stepped = coef - length * start.gradient - quadratic.step * product
         subgradient = (state.extrapolated - stepped) / length
+        rise, error = reduce_lanes(
+            sums=[subgradient * (coef - state.coef)], maxima=[jnp.abs(subgradient) * error_weights]
+        )
         # The momentum is 1 while the objective falls, and 0 for a restart.
-        is_falling = lane_sum(subgradient * (coef - state.coef)) <= 0
-        extrapolated = stepped + jnp.where(is_falling, stepped - state.stepped, 0)
-        n_unmet = lane_sum((jnp.abs(subgradient) > goal).astype(coef.dtype))
-        return _Fista(coef, product, stepped, extrapolated, n_unmet, state.n_steps + 1)
+        extrapolated = stepped + jnp.where(rise <= 0, stepped - state.stepped, 0)
+        return _Fista(coef, product, stepped, extrapolated, error, state.n_steps + 1)
 
     def unfinished(state: _Fista) -> Array:
-        return (state.n_unmet > 0).any() & (state.n_steps < MOST_FISTA_STEPS)
+        return (state.error > goal).any() & (state.n_steps < MOST_FISTA_STEPS)
 
     stepped = start.coef - length * start.gradient
-    first = _Fista(start.coef, start.coef, stepped, stepped, scale, jnp.zeros((), jnp.int32))
+    first = _Fista(start.coef, start.coef, stepped, stepped, start.error, jnp.zeros((), jnp.int32))
     return lax.while_loop(unfinished, step, first)

@@ -135,4 +135,4 @@ def _penalty(coef: Array, model: Model, lam: Array) -> Array:
     penalty = Penalty(
         l1=lam * ratio * factors, l2=lam * (1 - ratio) * ones, groups=model.groups, bounds=None
     )
-    return penalty.value(coef).reshape(()) + jnp.where(is_barred, jnp.inf, 0)
+    return penalty.terms(coef).sum() + jnp.where(is_barred, jnp.inf, 0)

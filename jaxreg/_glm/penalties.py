@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxreg._core.linalg import nonzero_or_one
 from jaxreg._core.results import result
-from jaxreg._glm.lanes import lane_sum, pick
+from jaxreg._glm.lanes import pick
 
 
 @result
@@ -33,11 +33,6 @@ class Penalty:
         """The penalty of each lane, given a multiplier of shape (1, 1, lanes) for each part."""
         l2 = None if self.l2 is None else self.l2 * l2_strength
         return replace(self, l1=self.l1 * l1_strength, l2=l2)
-
-    def in_lane(self, lane: Array) -> "Penalty":
-        """The penalty of one lane."""
-        l1, l2 = jax.tree.map(lambda a: a[..., lane, None], (self.l1, self.l2))
-        return replace(self, l1=l1, l2=l2)
 
     def take(self, ids: Array) -> "Penalty":
         """The penalty on some columns, which must make up whole groups."""
@@ -75,9 +70,10 @@ class Penalty:
         """The nearest coefficients within the bounds."""
         return coef if self.bounds is None else jnp.clip(coef, *self.bounds)
 
-    def value(self, coef: Array) -> Array:
-        """The penalty in each lane."""
-        return lane_sum(coef * (self._l1_gradient(coef) + self._l2_gradient(coef) / 2))
+    def terms(self, coef: Array) -> Array:
+        """Each column's part of the penalty."""
+        parts = coef * (self._l1_gradient(coef) + self._l2_gradient(coef) / 2)
+        return parts.sum(axis=1, keepdims=True)
 
     def gradient(self, coef: Array) -> Array:
         """The gradient, taken as zero in a group that is zero."""

@@ -13,7 +13,7 @@ from jaxreg._core.validity import all_valid
 from jaxreg._data.design import blank_deleted_rows
 from jaxreg._data.sparse import SparseMatrix
 from jaxreg._glm.designs import Design, centre_sparse, dense_design
-from jaxreg._glm.lanes import lane_sum
+from jaxreg._glm.lanes import lane_sum, reduce_lanes
 from jaxreg._glm.losses import CUSTOM, Loss
 from jaxreg._glm.model import Model
 from jaxreg._glm.penalties import Penalty
@@ -163,7 +163,7 @@ def pose(model: Model) -> tuple[Problem, Units]:
         y_mean=y_mean,
         y_unit=y_unit,
         total_weight=given.sum(),
-        n_kept=jnp.count_nonzero(given),
+        n_kept=reduce_lanes(sums=[(given > 0).astype(jnp.int32)[:, None, None]])[0].reshape(()),
     )
     return problem, units
 
@@ -230,12 +230,14 @@ def _response(model: Model, weights: Array) -> tuple[Array, Array | None, Array,
 
 def _first_intercept(model: Model, y: Array, offset: Array | None, weights: Array) -> Array:
     """The best intercept without predictors; with an offset, only the Poisson family's is exact."""
-    family, mean = model.loss.family, weights @ y
+    family = model.loss.family
     if family in ("gaussian", CUSTOM) or not model.intercept:
-        return jnp.zeros_like(mean)
-    level = jnp.log(mean)
+        return jnp.zeros_like(y[0])
     if family == "binomial":
-        level -= jnp.log(weights @ (1 - y))
+        means = weights @ jnp.concatenate([y, 1 - y], axis=1)
+        level = jnp.log(means[:1] / means[1:])
+    else:
+        level = jnp.log(weights @ y)
     if offset is not None and family == "poisson":
         level -= jax.nn.logsumexp(offset, axis=0, b=weights[:, None])
     elif offset is not None:

@@ -137,6 +137,10 @@ def _solve(problem: Problem, grid: Grid, tol: Array, max_iter: Array) -> Solutio
         is_finite = jnp.isfinite(block.excess) & jnp.isfinite(rounds.iterate.error)
         by_lane = (block.excess, block.error, rounds.n_steps, has_no_minimum)
         by_lane += (rounds.is_convex, is_finite)
+        # As one array, these cost a few kernels in place of a few each.
+        report = jnp.concatenate(
+            [jnp.broadcast_to(a, lams.shape).astype(tol.dtype) for a in by_lane]
+        )
         carry = _Carry(
             rounds=rounds,
             log_lams=log_lams,
@@ -145,36 +149,42 @@ def _solve(problem: Problem, grid: Grid, tol: Array, max_iter: Array) -> Solutio
                 is_null, has_no_minimum[0, 0, 0], carry.null_has_no_minimum
             ),
         )
-        return carry, (rounds.iterate.coef, [jnp.broadcast_to(a, lams.shape) for a in by_lane])
+        return carry, (rounds.iterate.coef, report)
 
     is_null = jnp.arange(n_blocks + 1) == 0
-    end, (coef, by_lane) = lax.scan(next_block, _first_carry(problem, n_lanes), (blocks, is_null))
+    end, (coef, reports) = lax.scan(next_block, _first_carry(problem, n_lanes), (blocks, is_null))
 
     def along_path(array: Array) -> Array:
         joined = jnp.moveaxis(array[1:], 0, 2).reshape(*array.shape[1:3], n_blocks * n_lanes)
         return joined[..., :m] if places is None else joined[..., places]
 
-    *_, is_convex, is_finite = by_lane
+    excess, error, n_steps, has_no_minimum, is_convex, is_finite = along_path(reports)[:, 0]
+    *_, null_is_convex, null_is_finite = reports[0, :, 0, 0]
     return Solution(
-        along_path(coef),
-        *(along_path(array)[0, 0] for array in by_lane),
+        coef=along_path(coef),
+        excess=excess,
+        error=error,
+        n_iter=n_steps.astype(jnp.int32),
+        has_no_minimum=has_no_minimum > 0,
+        is_convex=is_convex > 0,
+        is_finite=is_finite > 0,
         null_coef=coef[0, ..., :1],
         lam_max=end.rounds.yardstick.lam_max,
         null_has_no_minimum=end.null_has_no_minimum,
-        null_is_convex=is_convex[0, 0, 0, 0],
-        null_is_finite=is_finite[0, 0, 0, 0],
+        null_is_convex=null_is_convex > 0,
+        null_is_finite=null_is_finite > 0,
     )
 
 
 def _first_carry(problem: Problem, n_lanes: int) -> _Carry:
     (n, K, _), p, dtype = problem.y.shape, len(problem.squares), problem.y.dtype
     coef = jnp.broadcast_to(problem.first_coef(), (p, K, n_lanes))
-    by_lane, one = jnp.zeros((1, 1, n_lanes), dtype), jnp.ones((1, 1, 1), dtype)
+    by_lane, unknown = jnp.zeros((1, 1, n_lanes), dtype), jnp.zeros((1, 1, 1), dtype)
     zero, no = jnp.zeros((), jnp.int32), jnp.asarray(False)
     rounds = Rounds(
         iterate=Iterate(coef, jnp.zeros((n, K, n_lanes), dtype), coef, by_lane),
         violation=jnp.zeros((p, 1, n_lanes), dtype),
-        yardstick=Yardstick(one, one, jnp.ones((p, 1, 1), dtype)),
+        yardstick=Yardstick(unknown, unknown, jnp.zeros((p, 1, 1), dtype)),
         workspace=empty_workspace(problem),
         n_steps=zero,
         n_fista_steps=zero,

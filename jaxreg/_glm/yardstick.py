@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg._core.linalg import epsilon, nonzero_or_one
-from jaxreg._glm.lanes import lane_max, lane_sum
+from jaxreg._glm.lanes import reduce_lanes
 from jaxreg._glm.penalties import Penalty
 from jaxreg._glm.problem import Problem
 
@@ -38,10 +38,10 @@ def default_tol(array: Array) -> float:
     return DEFAULT_TOL[array.dtype == jnp.float64]
 
 
-def largest_penalty(penalty: Penalty, gradient: Array, coef: Array) -> Array:
-    """λmax in each lane, from the loss's gradient at the null model; 0 if nothing can enter."""
+def entry_penalties(penalty: Penalty, gradient: Array, coef: Array) -> Array:
+    """The λ at which each column would enter the null model, given the loss's gradient there."""
     norm = penalty.norm(penalty.feasible_part(gradient, coef))
-    return lane_max(jnp.where(penalty.l1 > 0, norm / nonzero_or_one(penalty.l1), 0))
+    return jnp.where(penalty.l1 > 0, norm / nonzero_or_one(penalty.l1), 0)
 
 
 def measure(problem: Problem, coef: Array, eta: Array, gradient: Array) -> Yardstick:
@@ -51,9 +51,11 @@ def measure(problem: Problem, coef: Array, eta: Array, gradient: Array) -> Yards
     slope, rounding = jax.jvp(problem.slope, (eta,), (resolution * (jnp.abs(eta) + 1),))
     if problem.loss.is_quadratic:  # y is centred and of unit size, or else exactly zero.
         rounding = jnp.zeros_like(rounding)
-    least = lane_sum(_LEAST_CORRELATION * jnp.abs(slope) + jnp.abs(rounding))
-    size = nonzero_or_one(jnp.maximum(lane_max(jnp.abs(gradient)), least))
-    lam_max = largest_penalty(problem.penalty, gradient, coef)
-    in_lam_max = jnp.where(lam_max > 0, problem.gradient_unit / lam_max, 0)
-    error_weights = jnp.clip(in_lam_max, 1 / size, 1 / (resolution * size))
+    (least,) = reduce_lanes(sums=[_LEAST_CORRELATION * jnp.abs(slope) + jnp.abs(rounding)])
+    largest, lam_max = reduce_lanes(
+        maxima=[jnp.abs(gradient), entry_penalties(problem.penalty, gradient, coef)]
+    )
+    size = nonzero_or_one(jnp.maximum(largest, least))
+    in_lam_max = jnp.where(lam_max > 0, lam_max / problem.gradient_unit, size)
+    error_weights = 1 / jnp.clip(in_lam_max, resolution * size, size)
     return Yardstick(lam_max, size, error_weights)

@@ -50,7 +50,8 @@ def test_labels_with_a_rare_class_on_the_default_grid():
     assert cv.fit.lam == cv.lam_1se >= cv.lam_min
     assert_allclose(np.asarray(cv.lams)[0], jaxreg.glm_lams(X, labels, family="multinomial")[0])
     title = plot.cv(cv, names=list("abcde"), ax=Figure().subplots()).get_title()
-    assert title == f"Kept: {', '.join(np.array(list('abcde'))[np.any(cv.fit.coef, axis=1)])}"
+    kept = np.array(list("abcde"))[np.any(cv.fit.coef, axis=1)]
+    assert title == f"Kept: {', '.join(kept) or 'none'}"
 
 
 def test_the_picture_shows_the_mean_deviance():

@@ -37,7 +37,7 @@ def assert_optimal(X, y, lams=None, **options):
 @pytest.mark.parametrize(
     ("X", "y", "options"),
     [
-        (X, Y["poisson"], EVERYTHING),
+        (X, Y["poisson"], EVERYTHING | {"l1_ratio": 1.0}),
         (X + 1, Y["binomial"], {"family": "binomial", "offset": OFFSET, "intercept": False}),
         (X, Y["multinomial"], {"family": "multinomial", "groups": GROUPS, "offset": SEVERAL / 5}),
         (X, SEVERAL, {"lower": 0.0}),
@@ -55,13 +55,18 @@ def test_the_default_path_is_optimal_and_starts_where_the_first_variable_enters(
 
 
 @slow
+def test_every_option_at_once():
+    assert_optimal(X, Y["poisson"], [1.0, 0.1, 0.01], **EVERYTHING)
+
+
+@slow
 def test_more_non_zeros_than_the_working_set_holds():
     wide = np.random.default_rng(0).standard_normal((20, 120))
     # Under jit the rows are not padded, so the working set has 60 columns.
     options = {"family": "binomial", "l1_ratio": 0.02}
     fit = jax.jit(lambda X: jaxreg.glm(X, WIDE_Y > 0, 0.05, **options))(wide)
     assert fit.info.ok
-    assert fit.df > 100
+    assert fit.df > 60
     assert Objective(wide, WIDE_Y > 0, **options).violation(fit.coef, fit.intercept, 0.05) < 1e-8
 
 

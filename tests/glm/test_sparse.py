@@ -8,6 +8,7 @@ from scipy import sparse
 
 import jaxreg
 from tests.glm.problems import GROUPS, WEIGHTS, Objective, X, Y
+from tests.optimality import subgradient_gap
 
 # A full column far from zero, an empty one, and three with many zeros.
 DENSE = np.c_[X[:, 0] + 100, np.where(abs(X[:, 1:3]) > 0.6, X[:, 1:3], 0), 0 * X[:, 3], X[:, 4] > 1]
@@ -49,6 +50,19 @@ def test_cross_validation_equals_that_of_the_dense_copy():
         for table in (sparse.csr_array(DENSE), DENSE)
     )
     assert_allclose(found.fold_loss, expected.fold_loss, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_path_that_outgrows_the_smaller_working_set():
+    rng = np.random.default_rng(0)
+    matrix = sparse.random(4200, 4200, 0.002, "csr", random_state=rng)
+    y = rng.standard_normal(4200)
+    lams = np.asarray(jaxreg.glm_lams(matrix, y, n_lams=16, min_ratio=0.1))
+    path = jax.device_get(jaxreg.glm_path(matrix, y, lams))
+    assert path.df[7] < 500 < 1050 < path.df[-1]
+    gradient = matrix.T @ (y[:, None] - matrix @ path.coef.T - path.intercept) / 4200
+    for fit, descent in zip(map(path.__getitem__, range(16)), gradient.T, strict=True):
+        assert subgradient_gap(descent, fit.coef, fit.lam) < 1e-8 * lams[0]
 
 
 @pytest.mark.slow

@@ -25,7 +25,7 @@ def test_derivatives_in_the_data_the_weights_and_the_penalties():
         options |= {"l1_ratio": l1_ratio, "upper": upper, "standardize": True}
         return estimates(jaxreg.glm(X, y, lam, family="poisson", **options, **TIGHT))
 
-    arguments = X, Y["poisson"] + 0.5, 0.1, 0.8, WEIGHTS + 1, OFFSET, np.ones(5), 0.2
+    arguments = X, Y["poisson"] + 0.5, 0.1, 0.8, WEIGHTS + 1, OFFSET, np.ones(5), 0.1
     assert_derivative_matches_differences(fit, *arguments)
 
 
@@ -56,7 +56,7 @@ def test_derivatives_in_a_parameter_of_the_loss_and_with_sparse_x():
 def test_second_derivatives_and_those_of_the_cross_validated_loss():
     def test_loss(lam):
         cv = jaxreg.glm_cv(None, X, Y["binomial"], lam[None], family="binomial", **TIGHT)
-        return cv.fold_loss.mean()
+        return cv.fold_loss.mean() ** 2 + cv.fit.deviance
 
     assert_derivative_matches_differences(jax.grad(test_loss), 0.05)
 
