@@ -35,7 +35,7 @@ def main(folder: str, family: str, min_ratio: str, group_size: str) -> None:
     samples = [(X, y)]
     if "resamples" in arrays:
         samples = [(X[rows], y[rows]) for rows in arrays["resamples"].astype(int).reshape(-1, n)]
-    options = {
+    options: dict[str, Any] = {
         "groups": np.arange(0, X.shape[1], int(group_size)),
         "offsets": arrays.get("offset"),
         "min_ratio": float(min_ratio),

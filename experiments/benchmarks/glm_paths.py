@@ -143,11 +143,11 @@ def optimality_error(problem: Problem, answer: np.ndarray) -> float:
 def time_jaxreg(problem: Problem) -> tuple[Timing, str]:
     """The timing, and a note on the compiled program."""
     groups = np.arange(problem.X.shape[1]) // problem.group_size
-    options = {"family": problem.family, "groups": groups, "standardize": True, "tol": ACCURACY}
+    options: dict[str, Any] = {"family": problem.family, "offset": problem.offset, "groups": groups}
 
     def path(X: Any, y: jax.Array) -> jaxreg.GLMFit:
         X = problem.X if X is None else X
-        return jaxreg.glm_path(X, y, offset=problem.offset, **options)
+        return jaxreg.glm_path(X, y, standardize=True, tol=ACCURACY, **options)
 
     def paths(X: Any, y: jax.Array, resamples: jax.Array | None) -> jaxreg.GLMFit:
         if resamples is None:

@@ -51,16 +51,11 @@ def exact_hessian(
 
     is_first = lax.broadcasted_iota(jnp.int32, eta.shape, 1) == 0
     curvature = jnp.where(is_first, row_curvature(is_first.astype(eta.dtype)), 0)
-    # Rounding η moves each row's slope, and these errors add like independent ones.
-    typical, total_slope, from_eta = reduce_lanes(
-        sums=[curvature, jnp.abs(slope), (epsilon(eta) * curvature * eta) ** 2]
-    )
-    noise = _SUM_ROUNDING * epsilon(eta) * total_slope + jnp.sqrt(from_eta)
+    typical, total_slope = reduce_lanes(sums=[curvature, jnp.abs(slope)])
+    noise = _SUM_ROUNDING * epsilon(eta) * total_slope
     typical += damping
     diagonal = problem.squares * jnp.where(typical > 0, typical, 1)
-    if penalty.l2 is not None:
-        diagonal += penalty.l2
-    return Hessian(times, nonzero_or_one(diagonal), noise)
+    return Hessian(times, nonzero_or_one(diagonal + penalty.curvature(coef)), noise)
 
 
 class _Search(NamedTuple):
@@ -94,7 +89,11 @@ def solve_on(
 
     def step(search: _Search) -> _Search:
         product = hessian.times(search.direction)
-        (curvature,) = reduce_lanes(sums=[search.direction * product])
+        curvature, on_diagonal = reduce_lanes(
+            sums=[search.direction * product, search.direction**2 * hessian.diagonal]
+        )
+        # A flat direction must be followed, even if rounding makes its curvature negative.
+        curvature = jnp.maximum(curvature, epsilon(rhs) * on_diagonal)
         moves = search.is_running & (curvature > 0)
         length = jnp.where(moves, search.size / curvature, 0)
         solution = search.solution + length * search.direction

@@ -291,8 +291,8 @@ def _fit_folds(n_folds: int, task: _Task) -> tuple[GLMFit, Outcome, Array]:
 
     shapes, *_ = jax.eval_shape(test, every_fold[0])
     blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
-    path, (outcomes, losses) = lax.scan(keep_last_path, blank, every_fold)
-    return path, outcomes, losses
+    path, by_fold = lax.scan(keep_last_path, blank, every_fold)
+    return path, *by_fold
 
 
 @_fit_folds.defjvp

@@ -13,7 +13,6 @@ from jaxreg._core.results import Info, has_failed, make_info
 from jaxreg._core.validity import all_valid, valid_entries
 from jaxreg._glm.derivatives import as_value_of, class_shift, differentiable
 from jaxreg._glm.grid import N_LAMS, Grid, default_grid
-from jaxreg._glm.lanes import reduce_lanes
 from jaxreg._glm.model import Model
 from jaxreg._glm.problem import Problem, Units, pose
 from jaxreg._glm.result import GLMFit
@@ -113,11 +112,11 @@ def _estimates(
     slopes, intercept = units.restore(coef)
     for bound in (model.lower, model.upper):
         slopes = slopes if bound is None else _snap_to(bound, slopes)
-    (df,) = reduce_lanes(sums=[(coef[1:] != 0).any(axis=1, keepdims=True).astype(jnp.int32)])
+    df = (slopes != 0).any(axis=2).sum(axis=1, dtype=jnp.int32)
     if not model.has_response_axis:
         slopes, intercept = slopes[..., 0], intercept[..., 0]
     deviance = 2 * excess * units.total_weight * units.y_unit * units.y_unit
-    return {"coef": slopes, "intercept": intercept, "df": df.ravel(), "deviance": deviance}
+    return {"coef": slopes, "intercept": intercept, "df": df, "deviance": deviance}
 
 
 def _snap_to(bound: Array, slopes: Array) -> Array:

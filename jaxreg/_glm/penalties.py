@@ -79,6 +79,15 @@ class Penalty:
         """The gradient, taken as zero in a group that is zero."""
         return self._l1_gradient(coef) + self._l2_gradient(coef)
 
+    def curvature(self, coef: Array) -> Array | float:
+        """The diagonal of the Hessian. A group's norm curves across its direction."""
+        of_ridge = 0.0 if self.l2 is None else self.l2
+        if self.is_entrywise(coef):
+            return of_ridge
+        norm = self.norm(coef)
+        across = jnp.maximum(1 - (coef / norm) ** 2, 0)
+        return of_ridge + jnp.where(norm > 0, self.l1 / norm * across, 0)
+
     def prox(self, point: Array, step: Array) -> Array:
         """The proximal map, for a step length that is equal within each group."""
         if self.bounds is not None:

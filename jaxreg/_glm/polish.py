@@ -83,8 +83,8 @@ def polish(
         longest = jnp.minimum(-minus_room, 1)
         length = _search(problem, penalty, coef, eta, move, eta_move, longest, rate)
 
-        is_unblocked = (longest == 1) | (length < longest)
-        is_idle = ~state.is_solved & is_unblocked & (-rate <= tol * sizes.objective)
+        # A step that met a kink or a bound was cut short, and says little about what is left.
+        is_idle = ~state.is_solved & (longest == 1) & (-rate <= tol * sizes.objective)
         n_idle_steps = jnp.where(is_idle, state.n_idle_steps + 1, 0)
         is_short = largest_move <= _SHORT_STEP * tol * sizes.coef
         recedes = _recedes(problem, eta, eta_move, resisted_move)
@@ -134,7 +134,8 @@ def _next_move(
     hessian = exact_hessian(problem, penalty, coef, eta, damping)
     # Kernels may round one formula differently, so the worst is not found by equality.
     enters = (violation >= worst * (1 - epsilon(coef) ** 0.5)) & (violation > hessian.noise)
-    entry = jnp.where(enters, -feasible * violation / (norm * hessian.diagonal), 0)
+    curvature = penalty.group_sum(hessian.diagonal)
+    entry = jnp.where(enters, -feasible * violation / (norm * curvature), 0)
 
     unknowns, rhs, noise = free & ~state.is_solved, -gradient, hessian.noise
     is_probing = jnp.zeros_like(state.is_solved)

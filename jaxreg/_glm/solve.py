@@ -88,7 +88,7 @@ def _solve_lanes(n_lanes: int, batched: list[Any], *args: Any) -> tuple[Solution
         return jnp.moveaxis(array.reshape(*array.shape[:-1], *grid.values.shape), -2, 0)
 
     solution = path._replace(**{name: split(getattr(path, name)) for name in by_lam})
-    return solution, Solution(*(name in by_lam for name in Solution._fields))
+    return solution, Solution._make(name in by_lam for name in Solution._fields)
 
 
 class _Carry(NamedTuple):
@@ -135,8 +135,8 @@ def _solve(problem: Problem, grid: Grid, tol: Array, max_iter: Array) -> Solutio
         rounds = block.rounds
         has_no_minimum = block.has_no_minimum | carry.null_has_no_minimum
         is_finite = jnp.isfinite(block.excess) & jnp.isfinite(rounds.iterate.error)
-        by_lane = (block.excess, block.error, rounds.n_steps, has_no_minimum)
-        by_lane += (rounds.is_convex, is_finite)
+        by_lane = [block.excess, block.error, rounds.n_steps]
+        by_lane += [has_no_minimum, rounds.is_convex, is_finite]
         # As one array, these cost a few kernels in place of a few each.
         report = jnp.concatenate(
             [jnp.broadcast_to(a, lams.shape).astype(tol.dtype) for a in by_lane]

@@ -10,15 +10,16 @@ import os
 import jax
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.special import expit, xlogy
 
 import jaxreg
 from jaxreg import Status
 from tests.glm.problems import Objective, huber
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::jaxreg.ConvergenceWarning")]
 
-COUNT = int(os.environ.get("JAXREG_TRUTH_COUNT", "200"))
+COUNT = int(os.environ.get("JAXREG_TRUTH_COUNT", "210"))
 # Each kind is compiled in both float types, so everything else that varies is traced.
 KINDS = {
     "logistic": ("binomial", (40, 8), {}),
@@ -26,6 +27,8 @@ KINDS = {
     "poisson groups": ("poisson", (40, 8), {"groups": np.array([0, 0, 1, 2, 1, 3, 1, 4])}),
     "wide squared": ("gaussian", (16, 40), {}),
     "huber": (huber, (40, 8), {}),
+    "multinomial": ("multinomial", (40, 8), {}),
+    "sparse logistic": ("binomial", (40, 8), {}),
 }
 FRACTIONS = np.array([0.5, 0.1, 1e-2, 1e-3, 1e-4])
 
@@ -59,6 +62,9 @@ def draw(family, shape, seed):
     if family == "binomial":
         y = 1.0 * (rng.random(n) < expit(rng.choice([1, 30]) * signal - rng.choice([0, 3])))
         y[:2] = 0, 1
+    elif family == "multinomial":
+        scores = rng.choice([1, 30]) * np.outer(signal, [-1, 0, 1]) + rng.gumbel(size=(n, 3))
+        y = np.eye(3)[np.r_[0:3, scores[3:].argmax(axis=1)]]
     elif family == "poisson":
         y = rng.poisson(np.exp(signal) * rng.choice([0.2, 3, 1e4])) + np.eye(n)[0]
     else:
@@ -83,9 +89,20 @@ def least_mean_loss(family, y, weights):
 
 
 @functools.cache
-def compiled(kind):
+def solver(kind):
     family, _, static = KINDS[kind]
-    return jax.jit(functools.partial(jaxreg.glm_path, family=family, **static))
+    path = functools.partial(jaxreg.glm_path, family=family, **static)
+    if kind.startswith("sparse"):
+        return lambda X, *others, **options: path(sparse.csc_array(X), *others, **options)
+    return jax.jit(path)  # A plain call would pad the rows, and so widen the working set.
+
+
+def penalties(objective, family):
+    """One that keeps the null model, and fractions of roughly λmax."""
+    residual = objective.y - objective.weights @ objective.y
+    slope = np.clip(residual, -0.5, 0.5) if family is huber else residual
+    centred = objective.X - objective.weights @ objective.X
+    return np.float32(np.r_[1e6, FRACTIONS] * abs(centred.T * objective.weights @ slope).max())
 
 
 def verdicts(kind, seed):
@@ -93,11 +110,9 @@ def verdicts(kind, seed):
     single = draw(family, shape, seed)
     X, y, options = jax.tree.map(lambda array: array.astype(float), single)
     objective = Objective(X, y, family=family, **static, **options)
-    residual = objective.weights * (y - objective.weights @ y)
-    top = abs((np.clip(residual, -0.5 / len(y), 0.5 / len(y)) if family is huber else residual) @ X)
-    lams = np.float32(np.r_[1e6, FRACTIONS] * top.max())
-    exact = jax.device_get(compiled(kind)(X, y, lams.astype(float), **options))
-    rough = jax.device_get(compiled(kind)(*single[:2], lams, **single[2]))
+    lams = penalties(objective, family)
+    exact = jax.device_get(solver(kind)(X, y, lams.astype(float), **options))
+    rough = jax.device_get(solver(kind)(*single[:2], lams, **single[2]))
     floor = least_mean_loss(family, y, options["weights"])
     optimum, reached = (
         np.array([objective(*fit) for fit in zip(f.coef, f.intercept, lams, strict=True)]) - floor
