@@ -55,7 +55,7 @@ def test_a_new_number_of_rows_compiles_nothing(estimator):
     expected = estimator(BASE_X, BASE_Y)
     with no_compilation():
         fit = estimator(BASE_X[:47], BASE_Y[:47])
-    assert jax.tree.map(np.shape, fit) == jax.tree.map(np.shape, expected)
+    assert [*map(np.shape, jax.tree.leaves(fit))] == [*map(np.shape, jax.tree.leaves(expected))]
 
 
 @each(ON_ROWS, without=["gas_pca_inverse"])
