@@ -17,9 +17,11 @@ from jaxreg._glasso.fusion import reduce_together
 from jaxreg._glasso.problem import (
     Estimate,
     Problem,
+    face,
     identity_like,
     into_box,
     inverse_and_pivots,
+    on_diagonal,
     times_transpose,
 )
 
@@ -33,23 +35,23 @@ def certify(problem: Problem, precision: Array) -> tuple[Estimate, Array]:
     p, penalty = len(precision), problem.penalty
     cov, log_pivots = inverse_and_pivots(precision)
     offset = cov - problem.corr
-    on_face = jnp.where(precision < 0, -penalty, penalty)
+    on_face = face(precision, penalty)
     violations = jnp.where(precision == 0, into_box(offset, penalty), on_face) - offset
     scale_error, violations_squared, precision_squared, trace, worst = reduce_together(
         sums=(
             violations * precision,
             violations * violations,
             precision * precision,
-            precision * identity_like(precision),
+            jnp.where(on_diagonal(precision), precision, 0),
         ),
         maxima=(jnp.abs(violations),),
     )
     # Rounding moves each entry of C and of Θ⁻¹ by about ε, and so r by about ε tr Θ.
     rounding = 2 * epsilon(precision) * trace
     # r ≤ ‖E‖‖Θ‖ spares a product whenever that bound already leaves the gap below the violation.
-    bound = jnp.sqrt(violations_squared * precision_squared)
-    suffices = ~(_gap_per_variable(bound + rounding, p) > worst)
-    r = lax.cond(suffices, lambda: bound, lambda: _eigenvalue_norm(violations, precision))
+    bound = violations_squared * precision_squared
+    suffices = ~(_gap_per_variable(jnp.sqrt(bound) + rounding, p) > worst)
+    r = jnp.sqrt(lax.cond(suffices, lambda: bound, lambda: _r_squared(violations, precision)))
     error = jnp.maximum(worst, jnp.abs(scale_error) / p)
     error = jnp.maximum(error, _gap_per_variable(r + rounding, p))
     return Estimate(precision, cov, jnp.where(jnp.isnan(error), jnp.inf, error)), log_pivots.sum()
@@ -67,11 +69,11 @@ def better_of(old: Estimate, new: Estimate) -> Estimate:
     return lax.cond(new.error < old.error, lambda: new, lambda: old)
 
 
-def _eigenvalue_norm(violations: Array, precision: Array) -> Array:
-    """r, with an allowance for cancellation in tr(EΘEΘ)."""
+def _r_squared(violations: Array, precision: Array) -> Array:
+    """tr(EΘEΘ), with an allowance for its cancellation."""
     product = times_transpose(violations, precision)
-    allowance = len(product) * epsilon(product)
-    return jnp.sqrt(jnp.abs(jnp.vdot(product, product.T + allowance * product)))
+    trace, squares = reduce_together(sums=(product * product.T, product * product))
+    return jnp.abs(trace) + len(product) * epsilon(product) * squares
 
 
 def _gap_per_variable(r: Array, p: int) -> Array:

@@ -26,11 +26,11 @@ from jaxreg._glasso.problem import (
     Estimate,
     Outcome,
     Problem,
-    identity_like,
     into_box,
     inverse_and_pivots,
     linear_terms,
     log_det_noise,
+    on_diagonal,
     sandwich,
 )
 
@@ -65,7 +65,7 @@ class _Ascent(NamedTuple):
 
     Attributes:
         point: Where the ascent stands.
-        move: The Newton step from there.
+        move: The Newton step from there. The first line search does not read it.
         candidate: The sparse Θ that goes with that step; at first, the fixed-point iteration's.
         is_certified: Whether `best` and `setbacks` take account of the candidate.
         stalled: Whether the last move gained no more than rounding.
@@ -95,7 +95,8 @@ def solve_dual(problem: Problem, start: Array | None) -> Outcome:
         return (state.best.error > problem.tol) & (may_go_on | ~state.is_certified)
 
     def iterate(state: _Ascent) -> _Ascent:
-        # This loop turns once, or not at all while the guess awaits its certificate.
+        # The first turn only certifies the guess, so that the certificate is compiled once. This
+        # inner loop turns once after that. Unlike a cond, it is also skipped under vmap.
         newton_step = functools.partial(_newton_step, problem)
         state = packed_while(lambda state: state.is_certified, newton_step, state, dtype)
         return _certify_candidate(problem, state)
@@ -105,7 +106,7 @@ def solve_dual(problem: Problem, start: Array | None) -> Outcome:
     zero, no = jnp.zeros((), dtype), jnp.asarray(False)
     first = _Ascent(
         point=_Point(guess.offset, zero, problem.corr, zero + jnp.nan),
-        move=_Move(jnp.zeros_like(problem.corr), zero, zero),
+        move=_Move(guess.offset, zero, zero),
         candidate=guess.precision,
         is_certified=no,
         stalled=no,
@@ -144,7 +145,7 @@ def _newton_step(problem: Problem, state: _Ascent) -> _Ascent:
 
     trace, sum_of_squares, decrement, linear = reduce_together(
         sums=(
-            inverse * identity_like(inverse),
+            jnp.where(on_diagonal(inverse), inverse, 0),
             inverse * inverse,
             inverse * newton.step,
             linear_terms(problem, inverse),
@@ -176,7 +177,7 @@ def _line_search(problem: Problem, point: _Point, move: _Move) -> _Point:
         offset = jnp.where(is_first, first_offset, point.offset + length * move.step)
         offset = into_box(offset, problem.penalty)
         shift = jnp.where(is_first, first_shift, point.shift - length * move.shift_fall)
-        matrix = problem.corr + offset + shift * identity_like(offset)
+        matrix = problem.corr + offset + jnp.where(on_diagonal(offset), shift, 0)
         inverse, log_pivots = inverse_and_pivots(matrix)
         log_det, risk = reduce_together(
             sums=(log_pivots,), maxima=(jnp.diagonal(inverse) * margin,)
@@ -190,7 +191,7 @@ def _line_search(problem: Problem, point: _Point, move: _Move) -> _Point:
 
 def _shrinkage(problem: Problem) -> Array:
     """For each variable, the fraction by which the box lets all of its correlations shrink."""
-    size = jnp.abs(problem.corr - identity_like(problem.corr))
+    size = jnp.where(on_diagonal(problem.corr), 0, jnp.abs(problem.corr))
     return jnp.where(size > problem.penalty, problem.penalty / size, 1).min(axis=1)
 
 

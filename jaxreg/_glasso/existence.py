@@ -11,10 +11,17 @@ from jaxreg._glasso.problem import Problem, identity_like
 
 
 class _Clique(NamedTuple):
-    """Variables with no penalty among them, and the degrees of those that could join; else 0."""
+    """A set of variables with no penalty among them.
+
+    Attributes:
+        members: Which variables are in it.
+        degrees: For each variable that could join, how many unpenalised partners it has; else 0.
+        chosen: The variable with the highest degree, which joins next.
+    """
 
     members: Array
-    candidates: Array
+    degrees: Array
+    chosen: Array
 
 
 def proves_unbounded(linear: Array, trace: Array, p: int) -> Array:
@@ -39,19 +46,18 @@ def has_singular_clique(problem: Problem) -> Array:
     corr, penalty = problem.corr, problem.penalty
 
     def grow(clique: _Clique) -> _Clique:
-        chosen = jnp.argmax(clique.candidates)
-        is_chosen = jnp.arange(len(corr)) == chosen
-        still_fits = is_unpenalised(penalty[chosen]) & ~is_chosen
-        return _Clique(clique.members | is_chosen, jnp.where(still_fits, clique.candidates, 0))
+        is_chosen = jnp.arange(len(corr)) == clique.chosen
+        still_fits = is_unpenalised(penalty[clique.chosen]) & ~is_chosen
+        degrees = jnp.where(still_fits, clique.degrees, 0)
+        return _Clique(clique.members | is_chosen, degrees, jnp.argmax(degrees))
 
     def can_grow(clique: _Clique) -> Array:
-        return clique.candidates @ clique.candidates > 0
+        return clique.degrees[clique.chosen] > 0
 
     def search() -> Array:
         degrees = is_unpenalised(penalty).astype(corr.dtype) @ jnp.ones_like(corr[0])
-        members = lax.while_loop(
-            can_grow, grow, _Clique(jnp.zeros(len(corr), bool), degrees)
-        ).members
+        empty = _Clique(jnp.zeros(len(corr), bool), degrees, jnp.argmax(degrees))
+        members = lax.while_loop(can_grow, grow, empty).members
         identity = identity_like(corr)
         block = jnp.where(members[:, None] & members[None, :], corr, identity)
         lowered = block - _least_eigenvalue(len(corr), corr) * identity

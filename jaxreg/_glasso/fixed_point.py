@@ -10,16 +10,18 @@ But no objective need fall, so the iteration gives up when it lags, and its answ
 """
 
 import functools
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon
-from jaxreg._glasso.fusion import packed_while
-from jaxreg._glasso.problem import Problem, identity_like, into_box
-from jaxreg._glasso.sparse_product import multiplier
+from jaxreg._glasso.fusion import largest, packed_while
+from jaxreg._glasso.problem import Problem, into_box, on_diagonal
+from jaxreg._glasso.sparse_product import Pattern, blank_pattern, pattern_of, sparse_times
+
+T = TypeVar("T")
 
 # At any slower rate of convergence, Newton's method finishes first.
 _SLOWEST_RATE = 0.95
@@ -29,6 +31,9 @@ _MOST_LAG = 4
 _DIVERGED = 100
 # Below this order a step costs no less in float32, so a second loop would not repay compiling.
 _MIXED_PRECISION_ORDER = 24
+# Entries of Z this near to leaving the box are listed with the non-zeros of Θ. That lengthens the
+# lists by a few percent, and keeps them valid until Z has moved so far.
+_MARGIN = 0.005
 
 
 class Guess(NamedTuple):
@@ -37,6 +42,16 @@ class Guess(NamedTuple):
     precision: Array
     offset: Array
     n_iter: Array
+
+
+class _Inputs(NamedTuple):
+    """What stays fixed during the iteration. A step of length `stable` cannot overshoot."""
+
+    corr: Array
+    penalty: Array
+    tol: Array
+    stable: Array
+    max_iter: Array
 
 
 class _Iterate(NamedTuple):
@@ -50,6 +65,8 @@ class _Iterate(NamedTuple):
         noise: The residual below which a step is lost in rounding.
         lag: The least residual so far, over what the slowest acceptable rate would give by now.
         n_iter: Steps so far.
+        pattern: Where Θ may have non-zeros.
+        drift: A bound on how far any entry of Z has moved since the pattern was listed.
     """
 
     joint: Array
@@ -59,11 +76,13 @@ class _Iterate(NamedTuple):
     noise: Array
     lag: Array
     n_iter: Array
+    pattern: Pattern | None
+    drift: Array
 
 
 def cold_start(corr: Array) -> Array:
     """The Z that is right to first order in the correlations."""
-    return 2 * identity_like(corr) - corr
+    return jnp.where(on_diagonal(corr), 1, -corr)
 
 
 def guess_solution(problem: Problem, start: Array | None, tol: Array, *, needed: Array) -> Guess:
@@ -75,26 +94,42 @@ def guess_solution(problem: Problem, start: Array | None, tol: Array, *, needed:
     first_type = jnp.dtype("float32") if len(corr) >= _MIXED_PRECISION_ORDER else corr.dtype
     joint = (cold_start(corr) if start is None else start).astype(first_type)
     # By Gershgorin's bound on the largest eigenvalue of W, a step of this length is stable.
-    stable = 1 / (jnp.abs(corr - into_box(corr, penalty)) @ jnp.ones_like(corr[0])).max()
+    stable = 1 / largest(jnp.abs(corr - into_box(corr, penalty)) @ jnp.ones_like(corr[0]))
     one, max_iter = jnp.ones_like(stable), jnp.where(needed, problem.max_iter, 0)
-    state = _Iterate(joint, jnp.zeros_like(joint), stable, one, 0 * one, one, jnp.int32(0))
-    for dtype in dict.fromkeys([first_type, corr.dtype]):
+    state = _Iterate(
+        joint=joint,
+        direction=jnp.zeros_like(joint),
+        length=stable,
+        residual=one,
+        noise=0 * one,
+        lag=one,
+        n_iter=jnp.int32(0),
+        pattern=blank_pattern(len(corr)),
+        drift=one,
+    )
+    given = _Inputs(corr, penalty, tol, stable, max_iter)
+    state = _iterate(*_in_type(first_type, (given, state)), relist=True)
+    if first_type != corr.dtype:
+        # A residual below float32's noise may be luck, so float64 takes at least one step from it.
         state = state._replace(residual=jnp.maximum(state.residual, state.noise), noise=0 * one)
-        given = (corr, penalty, tol, stable, max_iter, state)
-        state = _iterate(*jax.tree.map(functools.partial(_as_float, dtype), given))
+        # Z now moves by far less than the margin, so the pattern stays valid.
+        state = _iterate(given, _in_type(corr.dtype, state), relist=False)
     # Nothing is fused into a loop's result, so here the average is exactly symmetric.
     joint = (state.joint + state.joint.T) / 2
     offset = into_box(joint, penalty)
     return Guess(joint - offset, offset, state.n_iter)
 
 
-def _as_float(dtype: jnp.dtype, array: Array) -> Array:
-    return array.astype(dtype) if jnp.issubdtype(array.dtype, jnp.floating) else array
+def _in_type(dtype: jnp.dtype, tree: T) -> T:
+    def convert(array: Array) -> Array:
+        return array.astype(dtype) if jnp.issubdtype(array.dtype, jnp.floating) else array
+
+    return jax.tree.map(convert, tree)
 
 
-def _iterate(
-    corr: Array, penalty: Array, tol: Array, stable: Array, max_iter: Array, start: _Iterate
-) -> _Iterate:
+def _iterate(given: _Inputs, start: _Iterate, *, relist: bool) -> _Iterate:
+    corr, penalty, tol, stable, max_iter = given
+
     def promising(state: _Iterate) -> Array:
         unfinished = state.residual > jnp.maximum(tol, state.noise)
         sound = (state.residual < _DIVERGED) & (state.length < jnp.inf) & (state.lag < _MOST_LAG)
@@ -104,25 +139,38 @@ def _iterate(
         joint = state.joint + state.length * state.direction
         offset = into_box(joint, penalty)
         precision = joint - offset
-        product = multiplier(precision, precision != 0)(corr + offset)
+        if relist and state.pattern is not None:
+            state = _with_valid_pattern(state, joint, penalty)
+        product = sparse_times(precision, state.pattern, corr + offset)
         # The residual's slope is Wᵢᵢ = 1 in an entry of Θ, and about Θᵢᵢ in an entry of W.
         diagonal = jnp.maximum(jnp.diagonal(joint), 1)
         slope = jnp.where(jnp.abs(joint) < penalty, diagonal[:, None] + diagonal[None, :], 2)
-        direction = (2 * identity_like(corr) - (product + product.T)) / slope
+        twice = product + product.T
+        direction = jnp.where(on_diagonal(corr), 2 - twice, -twice) / slope
         overlap, change, residual = _measure(state.direction, direction)
         pace = _SLOWEST_RATE ** state.n_iter.astype(corr.dtype)
-        return _Iterate(
+        return state._replace(
             joint=joint,
             direction=direction,
             length=state.length * jnp.where(overlap == 0, 1, jnp.abs(overlap / change)),
             residual=residual,
             # Below this residual, a stable step is lost in the rounding of Θ.
-            noise=1.5 * epsilon(corr) * diagonal.max() / stable,
+            noise=1.5 * epsilon(corr) * largest(diagonal) / stable,
             lag=jnp.minimum(state.lag / _SLOWEST_RATE, residual / pace),
             n_iter=state.n_iter + 1,
         )
 
     return packed_while(promising, step, start, corr.dtype)
+
+
+def _with_valid_pattern(state: _Iterate, joint: Array, penalty: Array) -> _Iterate:
+    """List the pattern again if the step to `joint` may have left it."""
+    drift = state.drift + state.length * state.residual
+    stale = drift > _MARGIN
+    pattern = lax.cond(
+        stale, lambda: pattern_of(jnp.abs(joint) > penalty - _MARGIN), lambda: state.pattern
+    )
+    return state._replace(pattern=pattern, drift=jnp.where(stale, 0, drift))
 
 
 class _Measures(NamedTuple):

@@ -37,8 +37,9 @@ def packed_while(
     def unpack(packed: tuple[list[Array], list[Array]]) -> T:
         vectors, arrays = packed
         scalars, others = (scalar for vector in vectors for scalar in vector), iter(arrays)
-        return structure.unflatten(
-            next(others) if leaf.ndim else next(scalars).astype(leaf.dtype) for leaf in leaves
+        return jax.tree.unflatten(
+            structure,
+            [next(others) if leaf.ndim else next(scalars).astype(leaf.dtype) for leaf in leaves],
         )
 
     return unpack(
@@ -63,3 +64,8 @@ def reduce_together(
     terms = (*sums, *maxima)
     zeros = tuple(jnp.zeros((), term.dtype) for term in terms)
     return lax.reduce(terms, zeros, merge, range(terms[0].ndim))
+
+
+def largest(values: Array) -> Array:
+    """The maximum, as in `reduce_together`. XLA splits a reduction of one array, but not of two."""
+    return jnp.maximum(*reduce_together(maxima=(values, values)))

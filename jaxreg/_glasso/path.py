@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxreg._core.arguments import as_parameter, as_static_count
+from jaxreg._core.arguments import as_parameter, as_static_count, require_affordable
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import nan_where
 from jaxreg._core.reporting import checked, require_valid
@@ -20,9 +20,15 @@ from jaxreg._glasso.fit import Settings, finish, solve_problem, standard_form, s
 from jaxreg._glasso.fixed_point import cold_start
 from jaxreg._glasso.result import PrecisionFit
 
+# The default grid.
+N_LAMS, _MIN_RATIO = 30, 0.01
+
 
 class _History(NamedTuple):
-    """The fixed-point iteration's Z at the last penalty, and its change from the one before."""
+    """The fixed-point iteration's Z and λ at the last fit, and their changes from the one before.
+
+    `lam` is NaN if there is no last fit to start from.
+    """
 
     joint: Array
     change: Array
@@ -31,7 +37,7 @@ class _History(NamedTuple):
 
 
 def glasso_lams(
-    cov: ArrayLike | Moments, *, n_lams: int = 30, min_ratio: ArrayLike = 0.01
+    cov: ArrayLike | Moments, *, n_lams: int = N_LAMS, min_ratio: ArrayLike = _MIN_RATIO
 ) -> Array:
     """A falling geometric grid of penalties, from the least that gives a graph with no edges.
 
@@ -89,6 +95,7 @@ def glasso_path(
     matrix = as_covariance(cov)
     settings = as_settings(penalize_diagonal, tol, max_iter, matrix.dtype)
     given = None if lams is None else as_parameter("lams", lams, matrix.dtype, (None,))
+    require_affordable_path(given, len(matrix))
     return checked(
         "glasso_path",
         lambda: fit_path(matrix, default_grid(matrix) if given is None else given, settings),
@@ -101,9 +108,15 @@ def glasso_path(
     )
 
 
+def require_affordable_path(lams: Array | None, p: int) -> None:
+    """Refuse a path whose matrices would not fit in memory."""
+    shape = (N_LAMS if lams is None else len(lams), p, p)
+    require_affordable("the path", shape, "pass fewer lams, or fewer variables")
+
+
 def default_grid(cov: Array) -> Array:
     """The default of `glasso_lams`, for a covariance that is checked elsewhere."""
-    return _grid(cov, as_parameter("min_ratio", 0.01, cov.dtype), n_lams=30)
+    return _grid(cov, as_parameter("min_ratio", _MIN_RATIO, cov.dtype), n_lams=N_LAMS)
 
 
 @core
@@ -115,16 +128,7 @@ def fit_path(cov: Array, lams: Array, settings: Settings) -> PrecisionFit:
     def fit_next(history: _History, lam: Array) -> tuple[_History, PrecisionFit]:
         form = standard_form(symmetric, valid_cov, lam, settings)
         corr, level = form.problem.corr, lax.stop_gradient(lam)
-        # Z is continuous and piecewise smooth in λ, so the line through its last two values
-        # predicts it well, for no more than the length of the last step.
-        fraction = (level - history.lam) / history.lam_change
-        predicted = (
-            history.joint + jnp.where(fraction > 0, jnp.minimum(fraction, 1), 0) * history.change
-        )
-        is_first = jnp.isnan(history.lam)
-        outcome = solve_problem(
-            form.problem, jnp.where(is_first, cold_start(corr), predicted), "glasso"
-        )
+        outcome = solve_problem(form.problem, _predict(history, level, corr), "glasso")
         fit = finish(form, outcome, (cov, lam))
         joint = outcome.estimate.precision + outcome.estimate.cov - corr
         # A fit that failed or stopped short is no guide to the next.
@@ -144,6 +148,18 @@ def fit_path(cov: Array, lams: Array, settings: Settings) -> PrecisionFit:
     blank = jax.tree.map(lambda x: jnp.zeros((len(lams), *x.shape), x.dtype), shapes)
     (_, fits), _ = lax.scan(fill, (no_history, blank), jnp.argsort(lams, descending=True))
     return fits
+
+
+def _predict(history: _History, lam: Array, corr: Array) -> Array:
+    """Z at the next penalty, from the line through its last two values.
+
+    Z is continuous and piecewise smooth in λ. The line is followed for at most the last step's
+    length, so that an uneven grid cannot throw it far.
+    """
+    fraction = (lam - history.lam) / history.lam_change
+    fraction = jnp.where(fraction > 0, jnp.minimum(fraction, 1), 0)
+    predicted = history.joint + fraction * history.change
+    return jnp.where(jnp.isnan(history.lam), cold_start(corr), predicted)
 
 
 @core

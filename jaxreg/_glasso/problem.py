@@ -60,9 +60,20 @@ def identity_like(matrix: Array) -> Array:
     return jnp.eye(len(matrix), dtype=matrix.dtype)
 
 
+def on_diagonal(matrix: Array) -> Array:
+    """A mask of the diagonal."""
+    return jnp.eye(len(matrix), dtype=bool)
+
+
+def face(direction: Array, penalty: Array) -> Array:
+    """The face of the box that lies in each entry's direction: ±`penalty`."""
+    one = jnp.ones((), penalty.dtype)
+    return jnp.where(direction < 0, -one, one) * penalty
+
+
 def into_box(offset: Array, penalty: Array) -> Array:
     """Clip to ±`penalty`. The CPU selects many times faster than it takes a minimum."""
-    return jnp.where(jnp.abs(offset) < penalty, offset, jnp.where(offset < 0, -penalty, penalty))
+    return jnp.where(jnp.abs(offset) < penalty, offset, face(offset, penalty))
 
 
 def times_transpose(left: Array, right: Array) -> Array:

@@ -1,39 +1,123 @@
-"""Leave out the variables that the penalty isolates.
+"""Solve the connected components of a large graph apart.
 
-If |Cᵢⱼ| ≤ Λᵢⱼ for all j ≠ i, row i of both Θ and W is that of the identity (Witten, Friedman and
-Simon, 2011; Mazumder and Hastie, 2012).
+Join i and j wherever |Cᵢⱼ| > Λᵢⱼ. Both Θ and W are zero between the components of that graph, and
+equal the identity on its isolated variables (Witten, Friedman and Simon, 2011; Mazumder and Hastie,
+2012). Shapes must be fixed, so whole components are packed into blocks of one order.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._glasso.problem import Outcome, Problem, identity_like
+from jaxreg._glasso.problem import Estimate, Outcome, Problem, identity_like, on_diagonal
 
 Solver = Callable[[Problem, Array | None], Outcome]
 
-# Screening compiles the solver twice. Below this order it saves a few milliseconds at most.
-_SCREENED_ORDER = 256
+# Screening compiles the solver twice. Below this order, that takes a hundred calls to repay.
+_SCREENED_ORDER = 512
+# A block holds a quarter of the variables, and costs about 1/64 as much as the whole.
+_BLOCK_FRACTION = 4
+
+
+class _Merging(NamedTuple):
+    """Each variable's label, which is a variable of its component and never rises."""
+
+    labels: Array
+    sizes: Array
+    changed: Array
+
+
+class _Progress(NamedTuple):
+    """The outcome so far, which covers the first `n_done` variables in order of component."""
+
+    outcome: Outcome
+    n_done: Array
 
 
 def screened(solve: Solver, problem: Problem, start: Array | None) -> Outcome:
-    """Call `solve` on a quarter of the variables, at 1/64 of the cost, if the rest are isolated."""
-    corr, penalty = problem.corr, problem.penalty
-    if len(corr) < _SCREENED_ORDER:
+    """Call `solve` on blocks if every component fits in one, and on the whole problem if not."""
+    if len(problem.corr) < _SCREENED_ORDER:
         return solve(problem, start)
-    order = len(corr) // 4
-    connected = (jnp.abs(corr - identity_like(corr)) > penalty).any(axis=1)
+    block_order = len(problem.corr) // _BLOCK_FRACTION
+    linked = (jnp.abs(problem.corr) > problem.penalty) | on_diagonal(problem.corr)
+    labels, sizes = _components(linked, block_order)
+    return lax.cond(
+        sizes.max() <= block_order,
+        lambda: _solve_in_blocks(solve, problem, start, labels, sizes, block_order),
+        lambda: solve(problem, start),
+    )
 
-    def solve_part() -> Outcome:
-        chosen = jnp.argsort(~connected)[:order]
-        block = jnp.ix_(chosen, chosen)
-        smaller = problem._replace(corr=corr[block], penalty=penalty[block])
-        outcome = solve(smaller, None if start is None else start[block])
-        part, identity = outcome.estimate, identity_like(corr)
-        whole = part._replace(
-            precision=identity.at[block].set(part.precision), cov=identity.at[block].set(part.cov)
+
+def _components(linked: Array, largest_wanted: int) -> tuple[Array, Array]:
+    """Each variable's component and its size, unless some size passes `largest_wanted` first.
+
+    This is hooking and shortcutting (Shiloach and Vishkin, 1982): each label takes the least label
+    among its variables' neighbours, and each variable then takes the label of its label.
+    """
+    p = len(linked)
+
+    def merge(state: _Merging) -> _Merging:
+        least_nearby = jnp.where(linked, state.labels[:, None], p).min(axis=0)
+        labels = least_nearby.at[state.labels].min(least_nearby)
+        labels = labels[labels]
+        sizes = jnp.zeros_like(labels).at[labels].add(1)[labels]
+        return _Merging(labels, sizes, (labels != state.labels).any())
+
+    def unfinished(state: _Merging) -> Array:
+        return state.changed & (state.sizes.max() <= largest_wanted)
+
+    apart = jnp.arange(p, dtype=jnp.int32)
+    end = lax.while_loop(
+        unfinished, merge, _Merging(apart, jnp.ones_like(apart), jnp.asarray(True))
+    )
+    return end.labels, end.sizes
+
+
+def _solve_in_blocks(
+    solve: Solver, problem: Problem, start: Array | None, labels: Array, sizes: Array, order: int
+) -> Outcome:
+    """The error and the number of iterations are the largest of any block's."""
+    p, identity = len(labels), identity_like(problem.corr)
+    # Isolated variables come last, and need no block.
+    ranked = jnp.argsort(jnp.where(sizes > 1, labels, p)).astype(jnp.int32)
+    n_linked = (sizes > 1).sum(dtype=jnp.int32)
+
+    def solve_next(progress: _Progress) -> _Progress:
+        places = progress.n_done + jnp.arange(order + 1, dtype=jnp.int32)
+        variables = ranked.at[places].get(mode="clip")
+        # The component of the first variable that does not fit waits for the next block.
+        waiting = jnp.where(places[-1] < n_linked, labels[variables[-1]], p)
+        is_member = ((places < n_linked) & (labels[variables] != waiting))[:-1]
+        # The other places index out of bounds: they read as isolated variables, and write nothing.
+        block = jnp.ix_(*[jnp.where(is_member, variables[:-1], p)] * 2)
+
+        def part(matrix: Array) -> Array:
+            return matrix.at[block].get(mode="fill", fill_value=0)
+
+        def with_unit_diagonal(matrix: Array) -> Array:
+            return jnp.where(jnp.diag(~is_member), 1, part(matrix))
+
+        smaller = problem._replace(
+            corr=with_unit_diagonal(problem.corr), penalty=part(problem.penalty)
         )
-        return outcome._replace(estimate=whole)
+        new = solve(smaller, None if start is None else with_unit_diagonal(start))
+        old = progress.outcome
+        estimate = Estimate(
+            precision=old.estimate.precision.at[block].set(new.estimate.precision, mode="drop"),
+            cov=old.estimate.cov.at[block].set(new.estimate.cov, mode="drop"),
+            error=jnp.maximum(old.estimate.error, new.estimate.error),
+        )
+        return _Progress(
+            Outcome(estimate, old.unbounded | new.unbounded, jnp.maximum(old.n_iter, new.n_iter)),
+            progress.n_done + is_member.sum(dtype=jnp.int32),
+        )
 
-    return lax.cond(connected.sum() <= order, solve_part, lambda: solve(problem, start))
+    def unfinished(progress: _Progress) -> Array:
+        # Under vmap this also runs where a component is too large, and would never advance.
+        return (progress.n_done < n_linked) & (sizes.max() <= order)
+
+    diagonal = Estimate(identity, identity, jnp.zeros((), identity.dtype))
+    nothing = _Progress(Outcome(diagonal, jnp.asarray(False), jnp.int32(0)), jnp.int32(0))
+    return lax.while_loop(unfinished, solve_next, nothing).outcome

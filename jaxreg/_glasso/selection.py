@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import (
     as_parameter,
     as_static_count,
-    require_affordable,
     require_key,
     require_option,
 )
@@ -31,7 +29,7 @@ from jaxreg._data.padding import pad_rows
 from jaxreg._glasso.advice import graph_advice, penalty_rules
 from jaxreg._glasso.api import as_settings
 from jaxreg._glasso.criteria import RULES, by_cross_validation, by_ebic, by_stars
-from jaxreg._glasso.path import default_grid, fit_path
+from jaxreg._glasso.path import default_grid, fit_path, require_affordable_path
 from jaxreg._glasso.result import GraphSelection
 from jaxreg._glasso.subsets import (
     fold_covariances,
@@ -112,8 +110,7 @@ def glasso_select(
     weight = as_parameter("gamma", gamma, dtype)
     bound = as_parameter("max_instability", max_instability, dtype)
     n_subsamples = as_static_count("n_subsamples", n_subsamples, least=2)
-    shape = (30 if own_grid is None else len(own_grid), p, p)
-    require_affordable("the path", shape, "pass fewer lams, or fewer variables")
+    require_affordable_path(own_grid, p)
 
     def select() -> GraphSelection:
         if criterion == "cv":  # This may refuse the folds, so it comes before any compiling.
@@ -124,8 +121,10 @@ def glasso_select(
         cov = whole_covariance(rows, standardize)
         grid = default_grid(cov) if own_grid is None else own_grid
         if criterion == "ebic":
-            return by_ebic(fit_path(cov, grid, settings), cov, grid, np.asarray(n, dtype), weight)
+            n_rows = as_parameter("n", n, dtype)
+            return by_ebic(fit_path(cov, grid, settings), cov, grid, n_rows, weight)
         if criterion == "stars":
+            assert key is not None
             covs = subsample_covariances(
                 key, rows, subsample_size(n), standardize, n_subsamples=n_subsamples
             )

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.compiling import by_platform
+from jaxreg._glasso.fusion import largest
 from jaxreg._glasso.problem import sandwich
 
 # From this order on, products cost enough to repay listing the non-zeros.
@@ -25,68 +26,83 @@ _GROUP = 8
 _MOST_DENSITY = 1 / 6
 
 
-class _Lists(NamedTuple):
-    """The non-zeros of each row in groups, shape (groups, 8, p); blank if they do not all fit."""
+class Pattern(NamedTuple):
+    """Where the rows of a matrix may have non-zeros.
+
+    Attributes:
+        columns: Their columns, in groups: shape (groups, 8, p), with the row last. The value p
+            fills the places that a row does not need.
+        fullest: The most that any row has. If `columns` cannot hold them, products are dense.
+    """
 
     columns: Array
-    entries: Array
-    n_groups: Array
+    fullest: Array
 
 
-def multiplier(matrix: Array, support: Array) -> Callable[[Array], Array]:
-    """The function X ↦ matrix · X. The matrix is zero outside the symmetric mask `support`."""
-    if len(matrix) < _LARGE_ORDER:
-        return lambda dense: matrix @ dense
-    return functools.partial(
-        by_platform,
-        matrix,
-        _list_nonzeros(matrix, support),
-        cpu=_by_density,
-        accelerator=lambda matrix, _, dense: matrix @ dense,
+def blank_pattern(order: int) -> Pattern | None:
+    """The pattern of a zero matrix, or None at orders where products are always dense."""
+    if order < _LARGE_ORDER:
+        return None
+    shape = (int(_MOST_DENSITY * order) // _GROUP, _GROUP, order)
+    return Pattern(jnp.full(shape, order, jnp.uint32), jnp.uint32(0))
+
+
+def pattern_of(support: Array) -> Pattern | None:
+    """The pattern of a symmetric mask. An accelerator does not read it, and gets a blank."""
+    blank = blank_pattern(len(support))
+    if blank is None:
+        return None
+    return by_platform(support, blank, cpu=_list_columns, accelerator=lambda _, blank: blank)
+
+
+def sparse_times(matrix: Array, pattern: Pattern | None, dense: Array) -> Array:
+    """matrix · dense, for a matrix that is zero outside the pattern."""
+    if pattern is None:
+        return matrix @ dense
+    return by_platform(
+        matrix, pattern, dense, cpu=_by_density, accelerator=lambda matrix, _, dense: matrix @ dense
     )
 
 
 def sandwicher(matrix: Array) -> Callable[[Array], Array]:
     """The function X ↦ matrix · X · matrix, for a symmetric matrix."""
-    if len(matrix) < _LARGE_ORDER:
+    pattern = pattern_of(matrix != 0)
+    if pattern is None:
         return functools.partial(sandwich, matrix)
-    times = multiplier(matrix, matrix != 0)
+    times = functools.partial(sparse_times, matrix, pattern)
     return lambda inner: times(times(inner.T).T)
 
 
 @jax.jit
-def _list_nonzeros(matrix: Array, support: Array) -> _Lists:
-    shape = (int(_MOST_DENSITY * len(matrix)) // _GROUP, _GROUP, len(matrix))
+def _list_columns(support: Array, blank: Pattern) -> Pattern:
     words = _pack(support)
     counts = jnp.cumsum(lax.population_count(words), axis=0, dtype=words.dtype)
-    n_groups = (counts[-1].max() + _GROUP - 1) // _GROUP
-
-    def fill(group: Array, lists: tuple[Array, Array]) -> tuple[Array, Array]:
-        all_columns, all_entries = lists
-        ranks = group * _GROUP + jnp.arange(_GROUP, dtype=words.dtype)[:, None]
-        present = ranks < counts[-1][None]
-        columns = all_columns.at[group].set(jnp.where(present, _locate(words, counts, ranks), 0))
-        entries = jnp.take_along_axis(matrix, columns[group].T, 1, mode="promise_in_bounds").T
-        return columns, all_entries.at[group].set(jnp.where(present, entries, 0))
-
-    blank = jnp.zeros(shape, words.dtype), jnp.zeros(shape, matrix.dtype)
-    used = jnp.where(n_groups <= shape[0], n_groups, 0)
-    columns, entries = lax.fori_loop(jnp.zeros_like(used), used, fill, blank)
-    return _Lists(columns, entries, n_groups)
+    ranks = jnp.arange(len(blank.columns) * _GROUP, dtype=words.dtype)[:, None]
+    columns = jnp.where(ranks < counts[-1][None], _locate(words, counts, ranks), len(support))
+    return Pattern(columns.reshape(blank.columns.shape), largest(counts[-1]))
 
 
 @jax.jit
-def _by_density(matrix: Array, lists: _Lists, dense: Array) -> Array:
-    def add_group(group: Array, total: Array) -> Array:
-        for columns, entries in zip(lists.columns[group], lists.entries[group], strict=True):
-            total += entries[:, None] * dense.at[columns].get(mode="promise_in_bounds")
-        return total
+def _by_density(matrix: Array, pattern: Pattern, dense: Array) -> Array:
+    def add_group(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        n_done, total = state
+        group = pattern.columns[n_done // _GROUP]
+        entries = jnp.take_along_axis(matrix, group.T, 1, mode="clip").T
+        entries = jnp.where(group < len(matrix), entries, 0)
+        for columns, weights in zip(group, entries, strict=True):
+            total += weights[:, None] * dense.at[columns].get(mode="clip")
+        return n_done + _GROUP, total
+
+    def unfinished(state: tuple[Array, Array]) -> Array:
+        n_done, _ = state
+        return n_done < pattern.fullest
 
     def by_rows() -> Array:
-        first = jnp.zeros_like(lists.n_groups)
-        return lax.fori_loop(first, lists.n_groups, add_group, jnp.zeros_like(dense))
+        _, total = lax.while_loop(unfinished, add_group, (jnp.uint32(0), jnp.zeros_like(dense)))
+        return total
 
-    return lax.cond(lists.n_groups <= len(lists.columns), by_rows, lambda: matrix @ dense)
+    fits = pattern.fullest <= len(pattern.columns) * _GROUP
+    return lax.cond(fits, by_rows, lambda: matrix @ dense)
 
 
 def _pack(support: Array) -> Array:

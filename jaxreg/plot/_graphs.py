@@ -96,7 +96,9 @@ def graph(
         linewidths=[_width(strength[e] / strength.max()) for e in edges],
     )
     ax.add_collection(lines)
-    ax.scatter(*places.T, s=min(60, 3000 / p), color="white", edgecolors="0.2", zorder=3)
+    ax.scatter(
+        places[:, 0], places[:, 1], s=min(60, 3000 / p), color="white", edgecolors="0.2", zorder=3
+    )
     named = np.sort(np.argsort(-strength.sum(axis=1), kind="stable")[:_MOST_NAMES])
     for j in named:
         _name_node(ax, labels[j], places[j], crowded=p > 16)
@@ -204,7 +206,7 @@ def _add_key(ax: Axes, strongest: float, *, with_frequency: bool) -> None:
     ]
     title = "Partial correlation"
     if with_frequency:
-        title += ",\nand share of refits"
+        title += ",\nand frequency in refits"
         key += [
             Line2D([], [], color="0.1", linewidth=3, alpha=float(_opacity(f)), label=f"{f:.0%}")
             for f in np.array([1, 0.75, 0.5, 0.25])

@@ -27,5 +27,5 @@ def assert_optimal(fit, cov, lam, tol=1e-7):
     inverse = np.linalg.inv(precision)
     np.testing.assert_allclose(fit.cov, inverse, atol=tol)
     slack = inverse - cov
-    violation = np.where(precision == 0, abs(slack) - lam, abs(slack - lam * np.sign(precision)))
+    violation = np.where(precision == 0, abs(slack) - lam, abs(slack - np.copysign(lam, precision)))
     assert violation.max() <= tol

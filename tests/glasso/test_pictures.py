@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import jaxreg
 from jaxreg import plot
+from tests import reference
 
 INFO = jaxreg.Info(status=np.int32(0), n_iter=np.int32(0), error=np.float64(0))
 PRECISION = np.array([[2, 0, -1, 0], [0, 2, 0.5, 0], [-1, 0.5, 2, 0], [0, 0, 0, 1]])
@@ -68,3 +70,20 @@ def test_what_cannot_be_drawn_is_refused(ax):
             plot.graph(FIT, frequency=frequency, ax=ax)
     with pytest.raises(TypeError, match="one result of glasso_select"):
         plot.criterion(FIT, ax=ax)
+
+
+@pytest.mark.shared
+def test_sachss_data_give_a_selected_graph_with_stabilities(ax):
+    cells = np.log(reference.table("sachs.csv.gz"))
+    key = jax.random.key(0)
+    chosen = jaxreg.glasso_select(key, cells, criterion="stars", standardize=True)
+    stable = jaxreg.stability(
+        key, lambda rows: jaxreg.glasso(jaxreg.moments(rows).corr, chosen.lam), cells
+    )
+    lines, _ = plot.graph(chosen, frequency=stable.frequency, ax=ax).collections
+    assert [text.get_text() for text in ax.texts] == list(cells)
+    assert 0 < len(lines.get_segments()) == chosen.fit.n_edges < 55 / 2
+    # Raf activates Mek, the best known link of this pathway.
+    raf, mek = cells.columns.get_indexer(["praf", "pmek"])
+    assert chosen.fit.partial_corr[raf, mek] > 0
+    assert stable.frequency[raf, mek] == 1

@@ -7,10 +7,12 @@ there is one of order 50 with a scalar penalty, and one of order 128 with a matr
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import block_diag
 
 import jaxreg
 from jaxreg import Status
 from tests import reference
+from tests.glasso.degenerate import duality_gap
 from tests.glasso.graphs import INDEFINITE, assert_optimal, padded, sample_correlation
 
 DISTANCE = np.abs(np.subtract.outer(np.arange(128), np.arange(128)))
@@ -56,7 +58,7 @@ def test_no_penalty_gives_the_inverse(solve):
 @both
 def test_matrix_penalty_frees_and_forbids_edges(solve):
     cov = sample_correlation(0, 60, 128, 0.5)
-    lam = np.select([DISTANCE <= 2, DISTANCE <= 10], [0.0, 0.05], 1e300)
+    lam = np.select([DISTANCE <= 2, DISTANCE <= 10], [0.0, 0.05], np.inf)
     fit = solve(cov, lam)
     assert_optimal(fit, cov, lam)
     assert np.all(fit.precision[DISTANCE <= 2] != 0)
@@ -154,7 +156,8 @@ def test_frames_and_integers(solve):
 @both
 @pytest.mark.parametrize("stop", [{"max_iter": 0}, {"max_iter": 3}, {"tol": 0.0}])
 def test_stopping_short_warns_and_stays_positive_definite(solve, stop):
-    with pytest.warns(jaxreg.ConvergenceWarning):
+    cause = "max_iter came" if "max_iter" in stop else "stopped making progress"
+    with pytest.warns(jaxreg.ConvergenceWarning, match=cause):
         fit = solve(sample_correlation(0, 10, 50, 0.9), 0.01, **stop)
     assert fit.info.status == Status.NOT_CONVERGED
     assert fit.info.n_iter <= stop.get("max_iter", 500)
@@ -186,3 +189,36 @@ def test_large_problems_with_few_or_many_connected_variables():
         cov = padded(sample_correlation(0, n, connected, 0.7), 128)
         cov = (cov + lam / 2 * (cov == 0))[order]
         assert_optimal(jaxreg.glasso(cov, np.full((128, 128), lam)), cov, lam)
+
+
+@pytest.mark.slow
+def test_a_large_graph_is_solved_by_components_where_they_fit_in_blocks():
+    rng = np.random.default_rng(0)
+    order = np.ix_(*[rng.permutation(512)] * 2)
+    # A block holds 128 variables: one too few for the last case.
+    for sizes in ([], [128] * 4, [2] * 256, [100, 60, 3, 90, 70, 1, 1, 120], [129, 40]):
+        parts = [sample_correlation(seed, 300, size, 0.6) for seed, size in enumerate(sizes)]
+        cov = padded(block_diag(*parts, [[1]])[:512, :512], 512)
+        cov = (cov + 1e-3 * (cov == 0))[order]
+        path = jaxreg.glasso_path(cov, [0.3, 0.2])
+        assert_optimal(path[0], cov, 0.3)
+        assert_optimal(path[1], cov, 0.2)
+
+
+@pytest.mark.shared
+def test_spectra_that_once_stalled_the_solver():
+    cov = np.cov(reference.table("gasoline.csv").drop(columns="octane").T, bias=True)
+    lam = np.median(np.diag(cov)) / 10
+    fit = jaxreg.glasso(cov, lam)
+    assert_optimal(fit, cov, lam, tol=1e-7 * cov.max())
+    assert fit.info.n_iter < 100
+
+
+@both
+def test_float32_takes_columns_that_differ_a_thousandfold(solve, float32):
+    units = np.geomspace(0.03, 30, 50)
+    cov = (sample_correlation(0, 200, 50, 0.7) * np.outer(units, units)).astype(np.float32)
+    for lam in np.float32([1e-3, 0.1, 10]):
+        fit = solve(cov, lam)
+        assert fit.info.ok
+        assert duality_gap(fit.precision, cov, np.full((50, 50), lam)) < 1e-3 * 50

@@ -3,14 +3,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxreg._glasso.sparse_product import multiplier, sandwicher
+from jaxreg._glasso.sparse_product import pattern_of, sandwicher, sparse_times
 
 ORDER = 150
 
 
 @jax.jit
 def both_products(matrix, dense):
-    return multiplier(matrix, matrix != 0)(dense), sandwicher(matrix)(dense)
+    return sparse_times(matrix, pattern_of(matrix != 0), dense), sandwicher(matrix)(dense)
 
 
 # Lists hold up to 24 non-zeros a row at this order; a fuller row takes the dense route.

@@ -1,9 +1,9 @@
-"""In float32, OK means a duality gap under 1e-3·p, as judged in float64.
+"""In float32, OK means an objective within 1e-3·p of the optimum that float64 finds.
 
-`python -m tests.glasso.test_truth 2000` prints the counts for that many degenerate problems.
+JAXREG_PROBLEMS sets the number of degenerate problems; `pytest -s` shows the counts.
 """
 
-import sys
+import os
 from collections import Counter
 
 import jax
@@ -14,33 +14,37 @@ import jaxreg
 from jaxreg import Status
 from tests.glasso.degenerate import ORDER, degenerate_problem, duality_gap
 
+N_PROBLEMS = int(os.environ.get("JAXREG_PROBLEMS", "100"))
 SOLVERS = {"glasso": jax.jit(jaxreg.glasso), "quic": jax.jit(jaxreg.quic)}
+# Rounding Θ to float32 moves its inverse by about ε times the sum of the variance inflation
+# factors. Up to this sum that is well below the default tol, so the status should be OK.
+RESOLVABLE = 500
 
 
 def tally(name, count):
-    """How often each status occurs, how often OK is wrong, and what float64 makes of the rest."""
-    counts = Counter(wrong=0)
+    counts = Counter(wrong=0, resolvable=0, missed=0)
     for seed in range(count):
         cov, lam = degenerate_problem(seed)
-        fit = SOLVERS[name](cov, lam)
-        status = Status(int(fit.info.status))
-        counts[status.name] += 1
-        if status is Status.OK and duality_gap(fit.precision, cov, lam) < 1e-3 * ORDER:
-            continue
-        exact = SOLVERS["glasso"](cov.astype(float), lam.astype(float))
-        if status is Status.OK:
+        fit = jax.device_get(SOLVERS[name](cov, lam))
+        exact = jax.device_get(SOLVERS["glasso"](cov.astype(float), lam.astype(float)))
+        counts[Status(int(fit.info.status)).name] += 1
+        if fit.info.ok:
             counts["wrong"] += not duality_gap(fit.precision, cov, lam, exact.cov) < 1e-3 * ORDER
-        else:
-            counts[f"{status.name}, but OK in float64"] += bool(exact.info.ok)
+        if exact.info.ok and np.diag(exact.precision) @ np.diag(exact.cov) < RESOLVABLE:
+            counts["resolvable"] += 1
+            counts["missed"] += not fit.info.ok
+        counts["not OK in float64"] += not exact.info.ok
     return counts
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SOLVERS)
-def test_ok_is_never_wrong_and_is_the_usual_status(name):
-    counts = tally(name, 100)
+def test_ok_is_never_wrong_and_is_the_status_wherever_float32_suffices(name):
+    counts = tally(name, N_PROBLEMS)
+    print(f"{name}, {N_PROBLEMS} problems: {dict(counts)}")
     assert counts["wrong"] == 0
-    assert counts["OK"] >= 75
+    assert counts["missed"] == 0
+    assert counts["resolvable"] > N_PROBLEMS / 4
 
 
 def test_the_gap_tells_the_optimum_from_a_matrix_near_it():
@@ -49,12 +53,3 @@ def test_the_gap_tells_the_optimum_from_a_matrix_near_it():
     assert duality_gap(best, cov, lam) == pytest.approx(0, abs=1e-12)
     excess = 2 * (0.1 - np.log(1.1))
     assert duality_gap(1.1 * best, cov, lam, cov - lam) == pytest.approx(excess)
-
-
-if __name__ == "__main__":
-    jax.config.update("jax_enable_x64", True)
-    total = int(sys.argv[1])
-    for solver in SOLVERS:
-        found = tally(solver, total)
-        print(f"{solver}: {found.pop('wrong')} of {total} wrong with status OK;", end=" ")
-        print(f"{1 - found['OK'] / total:.1%} not OK; {dict(found)}", flush=True)
