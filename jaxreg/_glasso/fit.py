@@ -3,6 +3,7 @@
 import functools
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -54,8 +55,12 @@ class StandardForm(NamedTuple):
 @core
 def fit_graph(cov: Array, lam: Array, settings: Settings, *, method: str) -> PrecisionFit:
     """Fit by `method`, "glasso" or "quic". Failure shows in the status alone."""
-    form = standard_form(symmetric_part(cov), valid_entries("cov", cov), lam, settings)
-    return finish(form, solve_problem(form.problem, None, method), (cov, lam))
+    differentiable = functools.partial(_fit, method=method)
+    # A CPU is fastest if it finishes each lane while that is in its cache. The rule for that cannot
+    # be differentiated, so derivatives bypass it, and then only the solver takes lanes in turn.
+    fit = jax.custom_jvp(in_turn_on_cpu(differentiable))
+    fit.defjvp(lambda primals, tangents: jax.jvp(differentiable, primals, tangents))
+    return fit(cov, lam, settings)
 
 
 def fit_precision(
@@ -134,6 +139,12 @@ def finish(form: StandardForm, outcome: Outcome, inputs: tuple[Array, ...]) -> P
     values = (precision / form.scale, mirror(cov) * form.scale, n_edges)
     precision, cov, n_edges = blank_if_failed(info, values, inputs)
     return PrecisionFit(precision=precision, cov=cov, n_edges=n_edges, info=info)
+
+
+@core
+def _fit(cov: Array, lam: Array, settings: Settings, *, method: str) -> PrecisionFit:
+    form = standard_form(symmetric_part(cov), valid_entries("cov", cov), lam, settings)
+    return finish(form, solve_problem(form.problem, None, method), (cov, lam))
 
 
 @core
