@@ -79,7 +79,7 @@ def test_glmnets_grid_starts_at_the_same_penalty_but_runs_lower_on_tall_data(tab
     lams = jaxreg.lasso_lams(X, y, min_ratio=1e-4 if tall else 1e-2, standardize=True)
     np.testing.assert_allclose(np.asarray(lams)[:2], [theirs["first"], theirs["second"]])
     assert default[0] == pytest.approx(theirs["first"])
-    assert theirs["length"] < len(lams)
+    assert (theirs["length"] < len(lams)) == tall  # On the wide table the fit keeps improving.
 
 
 @on_tables("diabetes")

@@ -184,3 +184,21 @@ def test_bad_arguments_are_named():
 def test_importing_jaxreg_gives_the_objectives_without_loading_optax():
     program = "import sys, jaxreg; jaxreg.objectives.lasso; assert 'optax' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("code", [np.nan, np.inf, 1e200])
+def test_a_deleted_row_changes_neither_value_nor_gradient(code):
+    kept, coef = np.arange(50) != 3, X[0]
+    spoiled = np.where(kept[:, None], X, code), np.where(kept, Y, code)
+    value, slope = jax.value_and_grad(objectives.ridge)(coef, 0.0, *spoiled, 0.0, weights=kept)
+    residual = Y[kept] - X[kept] @ coef
+    assert_allclose(value, residual @ residual)
+    assert_allclose(slope, -2 * residual @ X[kept])
+
+
+def test_the_graphs_objective_takes_moments_and_an_infinite_penalty():
+    forbidden = np.where(np.eye(5), 0, np.inf)
+    assert_allclose(
+        objectives.glasso(np.eye(5), jaxreg.Moments(cov=COV, n=50), forbidden), COV.trace()
+    )
+    assert objectives.glasso(np.linalg.inv(COV), COV, forbidden) == np.inf

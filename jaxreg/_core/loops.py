@@ -57,13 +57,13 @@ def unless(unneeded: Array, compute: Callable[[], T], otherwise: T) -> T:
     """Like `lax.cond`, but under vmap `compute` is skipped when no lane needs it."""
 
     def once(state: tuple[Array, T]) -> tuple[Array, T]:
-        return jnp.ones_like(unneeded), compute()
+        return jnp.zeros_like(unneeded), compute()
 
     def pending(state: tuple[Array, T]) -> Array:
-        done, _ = state
-        return ~done
+        needed, _ = state
+        return needed
 
-    _, value = lax.while_loop(pending, once, (unneeded, otherwise))
+    _, value = lax.while_loop(pending, once, (~unneeded, otherwise))
     return value
 
 

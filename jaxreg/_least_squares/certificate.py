@@ -15,6 +15,7 @@ from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.reporting import Advice, float64_advice
 from jaxreg._core.results import Status
 from jaxreg._data.design import Design
+from jaxreg._least_squares.reductions import largest, total
 from jaxreg._least_squares.svd import DesignSVD
 
 # OK promises an objective within 0.1% of the optimum, or within 1e-6 of the null model's objective.
@@ -54,7 +55,7 @@ class Residuals(NamedTuple):
     @property
     def error(self) -> Array:
         """How far XᵀWr is from λβ in the worst column."""
-        return jnp.abs(self.gradient).max(initial=0)
+        return largest(jnp.abs(self.gradient))
 
     def allows(self, excess: Array, *, penalised: bool = True) -> Array:
         """Whether an objective that is `excess` above its minimum keeps the promise of OK."""
@@ -69,22 +70,24 @@ def needs_objective_check(x: Array) -> bool:
     return x.dtype == np.float32
 
 
-def residuals_at(design: Design, spread: Array, coef: Array, lam: Array | float) -> Residuals:
-    """Measure slopes, in the design's units, against the objective RSS + λ‖β‖²."""
+def residuals_at(design: Design, spread: Array, coef: Array, lam: Array | None = None) -> Residuals:
+    """Measure slopes, in the design's units, against the RSS, plus λ‖β‖² if λ is given."""
     design, coef, lam = lax.stop_gradient((design, coef, lam))
-    size = nonzero_or_one(design.share @ jnp.abs(design.y) + spread @ jnp.abs(coef))
+    size = nonzero_or_one(total(design.share * jnp.abs(design.y)) + total(spread * jnp.abs(coef)))
     residual, y = (design.y - design.X @ coef) / size, design.y / size
     weighted, length = design.share * residual, nonzero_or_one(spread)
-    from_penalty = lam / design.weights.sum() * (coef / size) / length
+    from_penalty = jnp.zeros_like(coef)
+    if lam is not None:
+        from_penalty = lam / design.weights.sum() * (coef / size) / length
     slopes, shifts = spread * coef / size, design.x_mean / design.scale * coef / size
-    terms = slopes @ slopes + shifts @ shifts + shifts.sum() ** 2 + (design.y_mean / size) ** 2
+    terms = total(slopes**2 + shifts**2) + total(shifts) ** 2 + (design.y_mean / size) ** 2
     return Residuals(
         size=size,
         gradient=weighted @ design.X / length - from_penalty,
-        gradient_rounding=epsilon(y) * jnp.sqrt(weighted @ weighted),
-        rss=weighted @ residual,
-        penalty=from_penalty @ slopes,
-        null_rss=(design.share * y) @ y,
+        gradient_rounding=epsilon(y) * jnp.sqrt(total(weighted**2)),
+        rss=total(weighted * residual),
+        penalty=total(from_penalty * slopes),
+        null_rss=total(design.share * y * y),
         # The intercept is a sum over the columns, whose rounding grows with their number.
         storage=epsilon(y) ** 2 * terms * (1 + len(coef) / 64),
     )

@@ -1,5 +1,6 @@
 """The compiled part of ordinary least squares."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -16,8 +17,12 @@ from jaxreg._least_squares.certificate import needs_objective_check, residuals_a
 from jaxreg._least_squares.clusters import MISSING
 from jaxreg._least_squares.inference import Sampling
 from jaxreg._least_squares.ols_fit import OLSFit
+from jaxreg._least_squares.reductions import count, total
 from jaxreg._least_squares.row_space import identity_outside
-from jaxreg._least_squares.whitening import Whitened, power_of_two_above, whiten
+from jaxreg._least_squares.whitening import Whitened, nearest_power_of_two, whiten
+
+# Every test and interval passes through one of these fields, so a failed fit blanks no others.
+_BLANKED = ("coordinates", "unit", "sigma", "perfect")
 
 
 class _Projection(NamedTuple):
@@ -43,13 +48,13 @@ def fit_ols(sample: Sample, clusters: Array | None, lags: Array | None, *, cov_t
     design = make_design(sample)
     whitened = whiten(design, sample.intercept)
     projection = _project(design, whitened, sample.intercept)
-    params = projection.basis @ projection.coordinates * projection.unit
+    params = total(projection.basis * projection.coordinates[None], 1) * projection.unit
     coef, intercept = params[int(sample.intercept) :], design.y_mean
     if sample.intercept:
-        intercept += params[0] - design.x_mean @ coef
+        intercept += params[0] - total(design.x_mean * coef)
         params = jnp.concatenate([intercept[None], coef])
 
-    rank = whitened.kept.sum(dtype=jnp.int32)
+    rank = count(whitened.kept)
     df = whitened.max_rank - rank
     sampling = _sampling(
         design, whitened, projection, coef, df, clusters, lags, cov_type, sample.intercept
@@ -70,9 +75,12 @@ def fit_ols(sample: Sample, clusters: Array | None, lags: Array | None, *, cov_t
         "rss": projection.mean_square * design.weights.sum() * projection.unit**2,
         "r2": 1 - _divide_or_nan(projection.mean_square, projection.total_square),
         "df_resid": df,
-        "_sampling": sampling,
     }
-    return OLSFit(**blank_if_failed(info, values, sample), cov_type=cov_type, info=info)
+    spoiled = {name: getattr(sampling, name) for name in _BLANKED}
+    # Only bad input fails. Blanking by that spares the certificate when `info` is not read.
+    input_info = make_info(error=info.error, valid=valid)
+    values, spoiled = blank_if_failed(input_info, (values, spoiled), sample)
+    return OLSFit(**values, _sampling=replace(sampling, **spoiled), cov_type=cov_type, info=info)
 
 
 def _project(design: Design, whitened: Whitened, intercept: bool) -> _Projection:
@@ -89,12 +97,13 @@ def _project(design: Design, whitened: Whitened, intercept: bool) -> _Projection
     polish = solve_lower(root, jnp.diag(kept.astype(root.dtype))).T
 
     # Projecting twice removes the rounding of the first long sums, which would pass for noise.
-    unit = power_of_two_above(design.share @ jnp.abs(design.y))
+    unit = nearest_power_of_two(total(design.share * jnp.abs(design.y)))
     y = design.y / unit
     residual, coordinates = y, jnp.zeros(len(kept), y.dtype)
     for _ in range(2):
-        step = residual @ weighted @ polish
-        residual, coordinates = residual - scores @ (polish @ step), coordinates + step
+        step = total((residual @ weighted)[:, None] * polish)
+        residual -= scores @ total(polish * step[None], 1)
+        coordinates += step
     return _Projection(
         basis=basis @ polish,
         orthonormal=scores @ polish,
@@ -102,8 +111,8 @@ def _project(design: Design, whitened: Whitened, intercept: bool) -> _Projection
         unit=unit,
         coordinates=coordinates,
         residual=residual,
-        mean_square=(design.share * residual) @ residual,
-        total_square=(design.share * y) @ y,
+        mean_square=total(design.share * residual * residual),
+        total_square=total(design.share * y * y),
     )
 
 
@@ -167,8 +176,8 @@ def _squared_rounding(
     design, projection, coef = lax.stop_gradient((design, projection, coef))
     terms = whitened.spread * coef / projection.unit
     means = design.x_mean * coef / projection.unit
-    centred = (8 + len(coef) / 2) * (projection.total_square + terms @ terms)
-    uncentred = (1 + len(coef) / 8) * ((design.y_mean / projection.unit) ** 2 + means @ means)
+    centred = (8 + len(coef) / 2) * (projection.total_square + total(terms**2))
+    uncentred = (1 + len(coef) / 8) * ((design.y_mean / projection.unit) ** 2 + total(means**2))
     return epsilon(coef) ** 2 * centred, epsilon(coef) ** 2 * uncentred
 
 
@@ -182,7 +191,7 @@ def _sandwich(
 ) -> sandwich.Sandwich:
     orthonormal, residual = projection.orthonormal, projection.residual
     kept_rows = design.weights > 0
-    n_rows = kept_rows.sum(dtype=df.dtype)
+    n_rows = count(kept_rows).astype(df.dtype)
     scores = (design.share * residual)[:, None] * orthonormal
     if clusters is not None:
         return sandwich.clustered(scores, kept_rows, clusters, n_rows, df)
@@ -208,13 +217,13 @@ def _errors_of_params(sampling: Sampling) -> dict[str, Array]:
 def _certify(
     design: Design, whitened: Whitened, coef: Array, valid: Array, *, full_rank: Array
 ) -> Info:
-    residuals = residuals_at(design, whitened.spread, coef, 0.0)
+    residuals = residuals_at(design, whitened.spread, coef)
     accurate = residuals.error <= epsilon(coef) ** 0.5
     if needs_objective_check(coef):
         # The basis makes the Hessian the identity.
         basis = whitened.spread[:, None] * lax.stop_gradient(whitened.basis)
-        slopes = residuals.gradient @ basis
-        accurate &= residuals.allows(slopes @ slopes)
+        slopes = total(residuals.gradient[:, None] * basis)
+        accurate &= residuals.allows(total(slopes**2))
     # The gradient need not vanish along a direction that was dropped, and the status reports those.
     converged = accurate | (~full_rank & jnp.isfinite(residuals.error))
     return make_info(error=residuals.error, valid=valid, converged=converged, full_rank=full_rank)

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_traced_count
 from jaxreg._core.compiling import core
-from jaxreg._core.derivatives import blank_if_failed, implicit
+from jaxreg._core.derivatives import implicit, nan_where
 from jaxreg._core.factorisations import cholesky, cholesky_solve, solve
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square
 from jaxreg._core.reporting import checked
@@ -86,7 +86,7 @@ def _pcr(sample: Sample, n_components: Array, most: Array | int) -> LinearFit:
     scaled_coef = evaluate(_from_svd, _from_moving_subspace, data, n_components)
     valid = data.design.valid & (n_components >= 0) & (n_components <= most)
     info = _certify(*lax.stop_gradient((data, scaled_coef)), n_components, valid)
-    coef, intercept = blank_if_failed(info, data.design.in_original_units(scaled_coef), sample)
+    coef, intercept = nan_where(~valid, data.design.in_original_units(scaled_coef), sample)
     return LinearFit(coef=coef[: sample.X.shape[1]], intercept=intercept, info=info)
 
 
@@ -104,7 +104,7 @@ def _from_svd(data: DesignWithSVD, n_components: Array) -> Array:
 def _certify(data: DesignWithSVD, coef: Array, n_components: Array, valid: Array) -> Info:
     """The error is the residual's largest correlation with a component, relative to its terms."""
     svd, leading = data.svd, _leading(data, n_components)
-    residuals = residuals_at(data.design, svd.spread, coef, 0.0)
+    residuals = residuals_at(data.design, svd.spread, coef)
     lengths = root_mean_square(svd.spread[:, None] * svd.V, jnp.ones_like(coef))
     gradient = (residuals.gradient * svd.spread) @ svd.V
     error = jnp.where(leading, jnp.abs(gradient) / nonzero_or_one(lengths), 0).max()

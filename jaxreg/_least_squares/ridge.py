@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_floats, as_parameter, as_stopping, require_shape
 from jaxreg._core.compiling import core
-from jaxreg._core.derivatives import blank_if_failed, implicit
+from jaxreg._core.derivatives import blank_if_failed, implicit, nan_where
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square
 from jaxreg._core.reporting import checked
 from jaxreg._core.results import Batchable, Info, Status, is_concrete, make_info, result
@@ -228,13 +228,15 @@ def _ridge(sample: Sample, lam: Array) -> RidgeFit:
     data = with_svd(sample)
     fields, coef = _fit_at(data, sample, lam)
     verdict = _judge(data, coef, lam, penalised=True)
+    valid = data.design.valid & all_valid(lam=lam)
     info = make_info(
         error=verdict.error,
-        valid=data.design.valid & all_valid(lam=lam),
+        valid=valid,
         converged=verdict.accurate,
         full_rank=verdict.determined,
     )
-    return RidgeFit(**blank_if_failed(info, fields, (sample, lam)), info=info)
+    # Only bad input fails. Blanking by that spares the certificate when `info` is not read.
+    return RidgeFit(**nan_where(~valid, fields, (sample, lam)), info=info)
 
 
 @core
@@ -260,7 +262,7 @@ def _ridge_constrained(sample: Sample, bound: Array, tol: Array, max_iter: Array
         converged=(infeasibility <= tol) & verdict.accurate,
         full_rank=verdict.determined,
     )
-    return RidgeFit(**blank_if_failed(info, fields, (sample, bound)), info=info)
+    return RidgeFit(**nan_where(~valid, fields, (sample, bound)), info=info)
 
 
 def _fit_at(

@@ -18,6 +18,7 @@ from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square, safe_
 from jaxreg._core.loops import unless
 from jaxreg._core.results import result
 from jaxreg._data.design import Design
+from jaxreg._least_squares.reductions import count, total
 
 # From this order on, LAPACK's divide and conquer is several times faster than its QR iteration.
 _LARGE_ORDER = 128
@@ -53,7 +54,7 @@ class DesignSVD:
     @property
     def rank(self) -> Array:
         """The numerical rank, as int32."""
-        return self.kept.sum(dtype=jnp.int32)
+        return count(self.kept)
 
 
 class _Triple(NamedTuple):
@@ -95,9 +96,9 @@ def _ranked_svd(
     """
     unit, varies = jnp.broadcast_to(unit, spread.shape), spread > 0
     rows = jnp.sqrt(design.share)[:, None] * (design.X / unit[None])
-    n_rows = (design.weights > 0).sum(dtype=jnp.int32)
+    n_rows = count(design.weights > 0)
     max_rank = n_rows - int(intercept)
-    most = jnp.minimum(max_rank, varies.sum(dtype=jnp.int32))
+    most = jnp.minimum(max_rank, count(varies))
     possible = jnp.arange(min(rows.shape), dtype=jnp.int32) < most
     U, d, V, magnification = method(rows, spread, possible)
 
@@ -107,7 +108,7 @@ def _ranked_svd(
     mean = jnp.where(varies, jnp.abs(design.x_mean / design.scale), 0)
     rounding = epsilon(d) * (growth * spread + 2 * mean) / unit
     relative = V * rounding[:, None] / nonzero_or_one(d)[None]
-    kept = possible & (d > 0) & ((relative * relative).sum(axis=0) < 1)
+    kept = possible & (d > 0) & (total(relative * relative) < 1)
     return DesignSVD(
         U=jnp.where(kept[None], U, 0),
         d=jnp.where(kept, d, 0),

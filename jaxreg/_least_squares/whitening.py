@@ -17,6 +17,7 @@ from jaxreg._core.factorisations import qr, solve_lower
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.loops import unless
 from jaxreg._data.design import Design
+from jaxreg._least_squares.reductions import largest, total
 from jaxreg._least_squares.row_space import following_row_space
 from jaxreg._least_squares.svd import svd_of_unit_columns
 
@@ -55,13 +56,13 @@ def whiten(design: Design, intercept: bool) -> Whitened:
     svd, fixed_design = svd_of_unit_columns(design, intercept), lax.stop_gradient(design)
     d, kept, V = svd.d, svd.kept, jnp.where(svd.kept[None], svd.V, 0)
     scale = jnp.where(svd.spread > 0, svd.spread, nonzero_or_one(jnp.abs(fixed_design.x_mean)))
-    deficient = ~kept.all() | (len(d) < len(V))
+    deficient = svd.rank < len(V)
     dual = unless(~deficient, lambda: _least_norm_dual(V, kept, scale), V)
     fixed = dual / nonzero_or_one(d)[None] / scale[:, None]
     basis = following_row_space(fixed, design.X, design.share, deficient)
     scores = design.X @ basis
 
-    well_conditioned = (~kept | (_WELL_CONDITIONED * d >= d[0])).all()
+    well_conditioned = _WELL_CONDITIONED * d[svd.rank - 1] >= d[0]
     rounded = lax.stop_gradient(scores)
     exact = unless(well_conditioned, lambda: _exact_scores(fixed_design, scale, fixed), rounded)
     return Whitened(basis, exact + (scores - rounded), kept, V, svd.spread, scale, svd.max_rank)
@@ -71,9 +72,9 @@ def _least_norm_dual(V: Array, kept: Array, scale: Array) -> Array:
     """The solution B of VᵀB = I that is shortest in the units of X, where it is B/scale."""
     # A coefficient that the data determine is the same in any metric. Leaving its scale out keeps
     # the large coefficient of a tiny column from leaking, by rounding, into the others.
-    determined = (V * V).sum(axis=1)
+    determined = total(V * V, 1)
     shared = (determined > 0) & (determined < 1 - 16 * len(V) ** 0.5 * epsilon(V))
-    relative = scale / nonzero_or_one(jnp.where(shared, scale, 0).max())
+    relative = scale / nonzero_or_one(largest(jnp.where(shared, scale, 0)))
     metric = jnp.where(shared, jnp.maximum(relative, epsilon(V) ** 0.5), 1)[:, None]
     Q, R = qr(jnp.vstack([metric * V, jnp.diag((~kept).astype(V.dtype))]))
     dual = metric * solve_lower(R.T, Q[: len(V)].T, transposed=True).T
@@ -85,20 +86,20 @@ def _exact_scores(design: Design, scale: Array, basis: Array) -> Array:
 
     Each factor is split into small integers, whose product has no rounding, and a remainder.
     """
-    grid = 2.0 ** -((jnp.finfo(basis.dtype).nmant - math.ceil(math.log2(len(basis))) - 2) // 2)
-    step = power_of_two_above(scale) * grid
+    grid = 2.0 ** -((jnp.finfo(basis.dtype).nmant - math.ceil(math.log2(len(basis))) - 3) // 2)
+    step = nearest_power_of_two(scale) * grid
     X, mean = design.given_X / step[None], design.x_mean / step
     whole_X = jnp.round(X) - jnp.round(mean)[None]
     rest_X = (X - jnp.round(X)) - (mean - jnp.round(mean))[None]
 
     basis = basis * step[:, None]
-    step = power_of_two_above(jnp.abs(basis).max(axis=0))[None] * grid
+    step = nearest_power_of_two(jnp.abs(basis).max(axis=0))[None] * grid
     whole_basis = jnp.round(basis / step) * step
     rest = jnp.hstack([whole_X, rest_X]) @ jnp.vstack([basis - whole_basis, basis])
     return whole_X @ whole_basis + rest
 
 
-def power_of_two_above(size: Array) -> Array:
+def nearest_power_of_two(size: Array) -> Array:
     """A fixed unit by which numbers of this size can be divided without rounding."""
     size = nonzero_or_one(lax.stop_gradient(size))
-    return size / jnp.frexp(size)[0]
+    return lax.reduce_precision(size, jnp.finfo(size.dtype).nexp, mantissa_bits=0)

@@ -157,6 +157,7 @@ def test_diagnostics_equal_deleting_each_row():
         ols_diagnostics(fit, X, Y[::-1], weights=FIRST_30)
 
 
+@pytest.mark.slow
 def test_95_percent_intervals_cover_95_percent():
     truth, new = np.array([1.0, 3.0, -2.0]), np.array([[2.0, -1.0]])
     mean = truth @ [1, *new[0]]
@@ -307,6 +308,7 @@ def test_derivatives_at_tied_singular_values():
     assert_derivative_matches_differences(estimates, orthonormal, Y, np.ones(50))
 
 
+@pytest.mark.slow
 def test_gradient_at_zero_weights_and_its_own_derivative():
     def gradient(fit, weights, X):
         return jax.grad(lambda w, X: fit(X, w).sum(), (0, 1))(weights, X)

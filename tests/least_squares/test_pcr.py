@@ -71,6 +71,7 @@ def test_float32(float32):
         )
 
 
+@pytest.mark.slow
 def test_second_derivatives_with_ties_on_each_side_of_the_cut():
     def value_and_slope(X, y, weights):
         def coef(X):

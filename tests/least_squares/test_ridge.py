@@ -119,6 +119,7 @@ def test_accuracy_on_awkward_data(X, y, kind):
 
 
 @pytest.mark.parametrize("largest", [1, 1e16])
+@pytest.mark.slow
 def test_a_large_ill_conditioned_design_in_any_units(largest):
     rng = np.random.default_rng(0)
     rows, coef = rng.standard_normal((200, 130)), rng.standard_normal(130)
@@ -217,6 +218,7 @@ def test_derivatives_of_two_orders_at_ties_and_zero_weights(X, y):
     assert np.isnan(ours(X, y, np.ones(8), -1.0, n_rows=8.0)[2][0]).all()
 
 
+@pytest.mark.slow
 def test_hessian_in_the_data_when_standardising():
     def gradient(X):
         def total(X):
@@ -259,6 +261,7 @@ def test_constrained_form_in_float32(float32):
         assert_allclose(coef @ coef, bound, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_constrained_derivatives_of_two_orders():
     def value_and_slope(X, y, weights, bound):
         def coef(bound):

@@ -89,6 +89,10 @@ def test_traced_clusters_and_lags_equal_plain_ones_and_bad_ones_spoil_their_lane
     assert by_cluster.info.status.tolist() == [Status.OK, *[Status.INVALID_INPUT] * 2]
     assert by_lag.info.status.tolist() == [Status.OK, Status.INVALID_INPUT, Status.OK]
     assert np.isnan([by_cluster.stderr[1], by_lag.stderr[1]]).all()
+    failed = by_cluster[2]
+    test = failed.t_test()
+    assert np.isnan([test.estimate, test.stderr, test.p_value]).all()
+    assert np.isnan([failed.f_test().p_value, *failed.interval(X[:3])[0]]).all()
 
 
 def test_too_few_clusters_are_reported():

@@ -4,12 +4,13 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn import linear_model
 
 import jaxreg
-from jaxreg import LabelWarning, RankWarning, objectives, ols, ols_diagnostics
+from jaxreg import LabelWarning, RankWarning, objectives, ols, ols_diagnostics, plot
 from jaxreg import sklearn as adapters
 from tests.problems import BASE_X as X
 from tests.problems import BASE_Y as Y
@@ -79,6 +80,14 @@ def test_the_other_estimators_with_only_an_intercept_give_the_mean(name):
     fit = getattr(jaxreg, name)(X[:, :0], Y, 0 if name == "pcr" else 1.0)
     assert fit.coef.shape == (0,)
     assert_allclose(fit.predict(X[:2, :0]), Y.mean())
+
+
+def test_the_residual_plot_leaves_out_deleted_rows():
+    kept = np.arange(50) != 3
+    y = np.where(kept, Y, 1e20)
+    rows = ols_diagnostics(ols(X, y, weights=kept), X, y, weights=kept)
+    points = plot.residuals(rows, ax=Figure().subplots()).collections[0].get_offsets()
+    assert_allclose(points.sum(axis=1), Y[kept])
 
 
 def test_a_script_compiles_nothing_for_a_new_number_of_rows():

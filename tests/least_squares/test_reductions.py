@@ -1,0 +1,29 @@
+"""The reductions equal NumPy's."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from jaxreg._least_squares.reductions import count, largest, total
+
+TERMS = np.random.default_rng(0).uniform(size=(100, 40))
+
+
+def test_they_equal_numpy_on_both_axes_and_keep_nan():
+    @jax.jit
+    def reduced(terms):
+        return total(terms), total(terms, 1), count(terms > 0.5, 1), largest(terms[:, 0])
+
+    for terms in (TERMS, np.where(TERMS[7, 0] == TERMS, np.nan, TERMS)):
+        expected = terms.sum(0), terms.sum(1), (terms > 0.5).sum(1), terms[:, 0].max()
+        for ours, theirs in zip(reduced(terms), expected, strict=True):
+            assert_allclose(ours, theirs, rtol=1e-14)
+
+
+def test_a_long_total_in_float32_does_not_drift_and_has_slope_one():
+    terms = np.full(100_000, 0.1, np.float32)
+    value, slope = jax.jit(jax.value_and_grad(total))(terms)
+    assert_allclose(value, 10_000, rtol=1e-6)
+    assert np.cumsum(terms)[-1] != pytest.approx(10_000, rel=1e-4)
+    assert_array_equal(slope, 1)
