@@ -15,10 +15,12 @@ from jaxreg._data.basis import polynomial_basis
 from jaxreg._data.design import LinearFit
 from jaxreg._data.moments import Moments, moments
 from jaxreg._glasso.api import PrecisionFit, glasso, quic
-from jaxreg._glasso.exports import *  # noqa: F403
-from jaxreg._glasso.exports import __all__ as _all0
-from jaxreg._glm.exports import *  # noqa: F403
-from jaxreg._glm.exports import __all__ as _all1
+from jaxreg._glasso.path import glasso_lams, glasso_path
+from jaxreg._glasso.result import GraphSelection
+from jaxreg._glasso.selection import glasso_select
+from jaxreg._glm.api import glm, glm_lams, glm_path
+from jaxreg._glm.cv import GLMCV, glm_cv
+from jaxreg._glm.result import GLMFit
 from jaxreg._kernels.forms import Kernel
 from jaxreg._kernels.loading_cov import LoadingCov
 from jaxreg._lasso.adaptive import adaptive_lasso
@@ -27,8 +29,6 @@ from jaxreg._lasso.cv import lasso_cv
 from jaxreg._lasso.from_gram import GramFit, gram_lasso, gram_lasso_path
 from jaxreg._lasso.results import LassoCV, LassoFit
 from jaxreg._least_squares.diagnostics import Diagnostics, ols_diagnostics
-from jaxreg._least_squares.exports import *  # noqa: F403
-from jaxreg._least_squares.exports import __all__ as _all2
 from jaxreg._least_squares.inference import FTest, TTest
 from jaxreg._least_squares.ols import ols
 from jaxreg._least_squares.ols_fit import OLSFit
@@ -39,27 +39,33 @@ from jaxreg._resampling.cross_validation import cross_predict, cross_validate
 from jaxreg._resampling.folds import make_folds
 from jaxreg._resampling.replicates import bootstrap, replicate
 from jaxreg._resampling.selection import select
-from jaxreg._short_lists.exports import *  # noqa: F403
-from jaxreg._short_lists.exports import __all__ as _all3
+from jaxreg._short_lists.align import align
+from jaxreg._short_lists.capping import cap_rows
+from jaxreg._short_lists.cardinality import CardinalityFit, cardinality_pca
+from jaxreg._short_lists.discoveries import discoveries
+from jaxreg._short_lists.loading_errors import loading_test
+from jaxreg._short_lists.sign_flips import ComponentTest, component_test
+from jaxreg._short_lists.stability import Stability, stability
 from jaxreg._sparse_pca.api import gas_pca, sas_pca, spca
 from jaxreg._sparse_pca.fit import SparsePCAFit
 
 __version__ = "0.2.0"
 
 __all__ = [
-    *_all0,
-    *_all1,
-    *_all2,
-    *_all3,
-    "FailedFitWarning",
-    "LabelWarning",
+    "GLMCV",
+    "CardinalityFit",
+    "ComponentTest",
     "ConvergenceWarning",
     "Diagnostics",
     "EmptyComponentWarning",
     "FTest",
+    "FailedFitWarning",
+    "GLMFit",
     "GramFit",
+    "GraphSelection",
     "Info",
     "Kernel",
+    "LabelWarning",
     "LassoCV",
     "LassoFit",
     "LinearFit",
@@ -73,16 +79,29 @@ __all__ = [
     "RidgeRisk",
     "RoundingWarning",
     "SparsePCAFit",
+    "Stability",
     "Status",
     "TTest",
     "adaptive_lasso",
+    "align",
     "bootstrap",
+    "cap_rows",
+    "cardinality_pca",
     "check",
+    "component_test",
     "cross_predict",
     "cross_validate",
+    "discoveries",
     "elastic_net",
     "gas_pca",
     "glasso",
+    "glasso_lams",
+    "glasso_path",
+    "glasso_select",
+    "glm",
+    "glm_cv",
+    "glm_lams",
+    "glm_path",
     "gram_lasso",
     "gram_lasso_path",
     "kernels",
@@ -91,6 +110,7 @@ __all__ = [
     "lasso_cv",
     "lasso_lams",
     "lasso_path",
+    "loading_test",
     "make_folds",
     "moments",
     "objectives",
@@ -107,6 +127,7 @@ __all__ = [
     "sas_pca",
     "select",
     "spca",
+    "stability",
 ]
 
 # The table of old names needs the public ones, so it comes last.

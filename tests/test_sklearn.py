@@ -31,7 +31,6 @@ def test_scikit_learns_own_checks_pass_with_jax_at_its_default_precision(name, f
     skipped = {result["check_name"] for result in results if result["status"] != "passed"}
     assert skipped <= {"check_array_api_input"}
     estimator_checks.check_dataframe_column_names_consistency(name, estimator)
-    jax.clear_caches()  # Hundreds of compiled programs would otherwise stay mapped in memory.
 
 
 @pytest.mark.parametrize("name", adapters.__all__)

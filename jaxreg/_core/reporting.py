@@ -117,7 +117,7 @@ def require_valid(function: str, rules: Rules | None = None, /, **arguments: Any
         raise ValueError(f"{function}: {cause}")
 
 
-def report(result: T, function: str, advice: Advice | None = None, /, **arguments: Any) -> T:
+def report(result: T, function: str, advice: Advice | None = None) -> T:
     """Raise or warn about a concrete result; pass a traced one through."""
     if not is_concrete(result):
         return result
@@ -126,8 +126,6 @@ def report(result: T, function: str, advice: Advice | None = None, /, **argument
     for status, count in counts.items():
         wording = (advice or {}).get(status, _MEANINGS[status])
         message = wording if isinstance(wording, str) else wording(result)
-        if status is Status.INVALID_INPUT:
-            message = describe_invalid(**arguments) or message
         if status is Status.NOT_CONVERGED:
             worst = max(np.fmax.reduce(np.ravel(info.error)) for info in infos)
             message += f" (optimality error {worst:.1e})"

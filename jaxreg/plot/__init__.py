@@ -4,13 +4,19 @@ Each function draws on `ax`, or on a new figure, and returns the axes. Names are
 written: a `$` starts no formula.
 """
 
-from jaxreg.plot._components import *  # noqa: F403
-from jaxreg.plot._components import __all__ as _all0
-from jaxreg.plot._graphs import *  # noqa: F403
-from jaxreg.plot._graphs import __all__ as _all1
-from jaxreg.plot._paths import *  # noqa: F403
-from jaxreg.plot._paths import __all__ as _all2
-from jaxreg.plot._residuals import *  # noqa: F403
-from jaxreg.plot._residuals import __all__ as _all3
+from jaxreg.plot._components import loadings, stability, variance
+from jaxreg.plot._graphs import criterion, graph, precision
+from jaxreg.plot._paths import cv, path
+from jaxreg.plot._residuals import residuals
 
-__all__ = [*_all0, *_all1, *_all2, *_all3]
+__all__ = [
+    "criterion",
+    "cv",
+    "graph",
+    "loadings",
+    "path",
+    "precision",
+    "residuals",
+    "stability",
+    "variance",
+]

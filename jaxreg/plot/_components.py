@@ -19,8 +19,6 @@ from jaxreg.plot._common import (
     values_of,
 )
 
-__all__ = ["loadings", "stability", "variance"]
-
 # A figure of twice the usual width has room for this many upright names.
 _MOST_NAMED = 100
 _INCHES_PER_NAME = 0.13

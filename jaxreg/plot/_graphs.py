@@ -19,8 +19,6 @@ from jaxreg.plot._common import (
     values_of,
 )
 
-__all__ = ["criterion", "graph", "precision"]
-
 _NEGATIVE, _POSITIVE = "#2166ac", "#b2182b"
 # An edge's width in points: the least that shows, and what the strongest edge adds to it.
 _THINNEST, _WIDTH_RANGE = 0.4, 5.0

@@ -17,8 +17,6 @@ from jaxreg.plot._common import (
     values_of,
 )
 
-__all__ = ["cv", "path"]
-
 _MOST_LEGEND_ENTRIES = 10
 
 

@@ -8,8 +8,6 @@ from matplotlib.axes import Axes
 from jaxreg._least_squares.diagnostics import Diagnostics
 from jaxreg.plot._common import axes_or_new, labels_for, values_of
 
-__all__ = ["residuals"]
-
 _NAMED_ROWS = 3
 
 

@@ -18,8 +18,6 @@ from jaxreg import kernels
 from jaxreg._core.arguments import require_option
 from jaxreg.sklearn._common import FLOATS, options_of
 
-__all__ = ["GASPCA", "SPCA", "CardinalityPCA"]
-
 _KERNELS = ("factor", "diagonal", "inverse", "pinv", "glasso", "quic")
 
 

@@ -19,8 +19,6 @@ from jaxreg._core.arguments import as_parameter
 from jaxreg._core.reporting import require_valid
 from jaxreg.sklearn._common import FLOATS, options_of
 
-__all__ = ["GLMClassifier", "GLMRegressor"]
-
 _TABLE: dict[str, Any] = {"dtype": FLOATS, "accept_sparse": ["csc", "csr"]}
 _OPTIONS = ("l1_ratio", "groups", "lower", "upper", "penalty_weights", "standardize")
 

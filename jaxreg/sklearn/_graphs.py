@@ -12,8 +12,6 @@ from sklearn.utils.validation import validate_data
 import jaxreg
 from jaxreg.sklearn._common import FLOATS, options_of
 
-__all__ = ["GraphicalLasso"]
-
 
 @dataclass(eq=False, repr=False)
 class GraphicalLasso(EmpiricalCovariance):

@@ -12,8 +12,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import jaxreg
 from jaxreg.sklearn._common import FLOATS, options_of
 
-__all__ = ["OLS", "PCR", "ElasticNet", "Lasso", "Ridge"]
-
 
 class _Regressor(RegressorMixin, BaseEstimator):
     fit_intercept: bool

@@ -1,5 +1,7 @@
 """Every estimator behind one signature, `fit(X, y, setting, **options)`."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -7,9 +9,6 @@ import pytest
 import jaxreg
 from jaxreg import kernels
 from tests.contract.entry import Estimator
-from tests.glasso import entries as graphs
-from tests.glm import entries as glm
-from tests.short_lists import entries as short_lists
 
 
 def _gram(X, y):
@@ -17,24 +16,33 @@ def _gram(X, y):
         return X.T @ X / len(X), y @ X / len(X)
 
 
-def _grid(top):
-    return [top, top / 10, top / 100]
+def _path(function):
+    def fit(X, y, top, **options):
+        return function(X, y, [top, top / 10, top / 100], **options)
+
+    return fit
 
 
-def _path(X, y, top, **options):
-    return jaxreg.lasso_path(X, y, _grid(top), **options)
+def _cross_validated(function):
+    return _path(partial(function, None, n_folds=3))
 
 
-def _cross_validated(X, y, top, **options):
-    return jaxreg.lasso_cv(None, X, y, _grid(top), n_folds=3, **options)
+def _graph_path(X, y, top):
+    return jaxreg.glasso_path(_gram(X, y)[0], [top, top / 2, top / 4])
+
+
+def _selected_graph(X, y, top):
+    return jaxreg.glasso_select(None, X, [top, top / 2, top / 4], criterion="cv", n_folds=3)
+
+
+_GRAPH = {"answer": "precision", "float32": 5e-4, "takes_y": False}
 
 
 def _precision(solver):
     def fit(X, y, lam):
         return solver(_gram(X, y)[0], lam)
 
-    options = {"answer": "precision", "float32": 5e-4, "takes_y": False, "takes_rows": False}
-    return Estimator(solver.__name__, fit, (0.05, 0.1), **options)
+    return Estimator(solver.__name__, fit, (0.05, 0.1), takes_rows=False, **_GRAPH)
 
 
 def _components(name, fit, settings, float32=1e-4, differentiable=False, **options):
@@ -64,8 +72,11 @@ REGRESSIONS = [
     ),
     Estimator("adaptive_lasso", jaxreg.adaptive_lasso, (0.1, 0.5)),
     Estimator("lasso_constrained", jaxreg.lasso_constrained, (2.0, 4.0)),
-    Estimator("lasso_path", _path, (1.0, 2.0)),
-    Estimator("lasso_cv", _cross_validated, (1.0, 2.0)),
+    Estimator("lasso_path", _path(jaxreg.lasso_path), (1.0, 2.0)),
+    Estimator("lasso_cv", _cross_validated(jaxreg.lasso_cv), (1.0, 2.0)),
+    Estimator("glm", jaxreg.glm, (0.1, 0.5), float32=2e-4),
+    Estimator("glm_path", _path(jaxreg.glm_path), (1.0, 2.0), float32=2e-4),
+    Estimator("glm_cv", _cross_validated(jaxreg.glm_cv), (1.0, 2.0), float32=2e-4),
 ]
 COMPONENTS = [
     _components("pca", lambda X, k, _: jaxreg.pca(X, k), (0.0, 0.0), 1e-5, True, has_setting=False),
@@ -74,6 +85,7 @@ COMPONENTS = [
     _components("sas_pca", jaxreg.sas_pca, (0.01, 0.05)),
     _components("gas_pca", lambda X, k, c: jaxreg.gas_pca(X, k, criterion=c), (0.1, 0.5)),
     _components("gas_pca_inverse", _with_bootstrap(kernels.inverse), (0.01, 0.1)),
+    _components("cardinality_pca", jaxreg.cardinality_pca, (2, 3), 2e-3),
 ]
 ON_MATRICES = [
     Estimator(
@@ -84,10 +96,9 @@ ON_MATRICES = [
     ),
     _precision(jaxreg.glasso),
     _precision(jaxreg.quic),
+    Estimator("glasso_path", _graph_path, (0.1, 0.2), takes_rows=False, **_GRAPH),
+    Estimator("glasso_select", _selected_graph, (0.1, 0.2), **_GRAPH),
 ]
-REGRESSIONS += glm.ENTRIES
-COMPONENTS += short_lists.ENTRIES
-ON_MATRICES += graphs.ENTRIES
 ALL = REGRESSIONS + COMPONENTS + ON_MATRICES
 
 
