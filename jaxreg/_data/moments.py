@@ -146,12 +146,12 @@ def row_count(data: CoreData, dtype: DTypeLike) -> Array:
 def centred_rows(data: Array | PaddedRows) -> tuple[Array, Array, Array]:
     """The rows minus their mean, that mean, and each row's weight 1/n. Padding stays zero."""
     if not isinstance(data, PaddedRows):
-        share = jnp.full(len(data), 1 / len(data), data.dtype)
-        return *centre(data, share), share
+        weights = jnp.full(len(data), 1 / len(data), data.dtype)
+        return *centre(data, weights), weights
     is_real = jnp.arange(len(data.rows), dtype=jnp.int32) < data.n
-    share = jnp.where(is_real, 1 / row_count(data, data.rows.dtype), 0)
-    centred, mean = centre(data.rows, share)
-    return jnp.where(is_real[:, None], centred, 0), mean, share
+    weights = jnp.where(is_real, 1 / row_count(data, data.rows.dtype), 0)
+    centred, mean = centre(data.rows, weights)
+    return jnp.where(is_real[:, None], centred, 0), mean, weights
 
 
 def out_of_range(dtype: DTypeLike) -> str:

@@ -121,13 +121,8 @@ class Piece(NamedTuple):
         height, rate = side * line.base, side * line.slope - jnp.where(active, 0, problem.weights)
         above = jnp.where((rate > 0) & (height >= 0), height / rate, jnp.inf)
         # One pass finds both the lowest knot above and the highest below.
-        top, bottom = lax.reduce(
-            (above, below),
-            (jnp.full_like(lam, jnp.inf), jnp.zeros_like(lam)),
-            lambda a, b: (jnp.minimum(a[0], b[0]), jnp.maximum(a[1], b[1])),
-            (0,),
-        )
-        return jnp.stack([jnp.maximum(top, lam), bottom])
+        nearest = jnp.stack([-jnp.maximum(above, lam), below]).max(axis=1)
+        return jnp.abs(nearest)
 
 
 class _Point(NamedTuple):
@@ -188,10 +183,9 @@ def _gradient_line(problem: FactorProblem, piece: Piece) -> Array:
     return jnp.where(piece.sign[None] == 0, piece.residual / problem.diagonal[None], at_bound)
 
 
-def _corrected(problem: FactorProblem, piece: Piece, root: Array) -> Piece:
-    """A Newton step toward z = Fu, given a triangular root of half the Hessian of ψ."""
-    defect = _gradient_line(problem, piece) @ problem.factors.T - piece.z
-    move = cholesky_solve(root, defect.T).T
+def _corrected(problem: FactorProblem, piece: Piece, root: Array, defect: Array) -> Piece:
+    """A Newton step, given a triangular root of half ψ's Hessian, and Fu − z of shape (r, 2)."""
+    move = cholesky_solve(root, defect).T
     return Piece(piece.sign, piece.z + move, piece.residual - move @ problem.factors)
 
 
@@ -200,7 +194,9 @@ def _piece_with_signs(problem: FactorProblem, sign: Array) -> Piece:
     factors, unsolved = problem.factors, _unsolved(problem, sign)
     identity = jnp.eye(len(factors), dtype=sign.dtype)
     curvature = jnp.where(sign == 0, 1 / problem.diagonal, 0)[None]
-    piece = _corrected(problem, unsolved, cholesky((factors * curvature) @ factors.T + identity))
+    # One product for the Hessian and the defect takes a fraction of the time of two.
+    products = factors @ jnp.concatenate([factors * curvature, _gradient_line(problem, unsolved)]).T
+    piece = _corrected(problem, unsolved, cholesky(products[:, :-2] + identity), products[:, -2:])
     if sign.dtype == jnp.float64:
         return piece
 
@@ -209,9 +205,12 @@ def _piece_with_signs(problem: FactorProblem, sign: Array) -> Piece:
     # decomposition avoids the first loss, and iterative refinement repairs the second.
     def refined() -> Piece:
         root = qr_triangle(jnp.concatenate([(factors * jnp.sqrt(curvature)).T, identity])).T
-        return lax.fori_loop(
-            0, _REFINEMENTS, lambda _, piece: _corrected(problem, piece, root), unsolved
-        )
+
+        def refine(_: Array, piece: Piece) -> Piece:
+            defect = factors @ _gradient_line(problem, piece).T - piece.z.T
+            return _corrected(problem, piece, root, defect)
+
+        return lax.fori_loop(0, _REFINEMENTS, refine, unsolved)
 
     u = _gradient_line(problem, piece)
     rounding = _DEFECT_ULPS * epsilon(u) * (jnp.abs(u) @ jnp.abs(factors).T)

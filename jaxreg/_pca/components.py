@@ -148,12 +148,12 @@ def _covariance_of_moments(
 
 
 def _covariance_of_rows(data: Any, standardize: bool) -> tuple[Quadratic, Array, Array | None]:
-    centred, mean, share = centred_rows(data)
+    centred, mean, weights = centred_rows(data)
     centred, scale = finite_or_zero(centred), None
     if standardize:
-        scale = nonzero_or_one(root_mean_square(centred, share))
+        scale = nonzero_or_one(root_mean_square(centred, weights))
         centred = centred / scale[None]
-    return Rows(matrix=centred, share=share, max_active=max(len(centred) - 1, 1)), mean, scale
+    return Rows(matrix=centred, share=weights, max_active=max(len(centred) - 1, 1)), mean, scale
 
 
 def _spectrum(cov: Quadratic, n_vectors: int) -> Spectrum:

@@ -91,17 +91,7 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
         B = loadings.B
         wanted = a_step(cov, A, B)
         step, move = wanted - A, wanted - last.wanted
-        # Momentum builds up only while the supports hold and progress keeps its direction, so
-        # that it follows the same valley as the plain alternation.
-        turned_back = (step * move).sum() <= 0
-        same_signs = (jnp.sign(B) == jnp.sign(last.loadings.B)).all()
-        steady = jnp.where(
-            last.idle_rounds < _AVERAGED_ROUNDS,
-            same_signs & ~turned_back & ((move * move).sum() < _LONGEST_MOVE),
-            ~turned_back | (last.age < _AVERAGED_ROUNDS),
-        )
-        age = jnp.where(steady, last.age + 1, 0)
-
+        age = jnp.where(_keeps_momentum(last, B, step, move), last.age + 1, 0)
         distance = last.distance
         if in_float32:
             rates = convergence_rates(cov.times(B), A, B, lam, settings.next_variance)
@@ -115,7 +105,7 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
             wanted=wanted,
             next_A=reorthonormalised(wanted + age / (age + 3) * move),
             age=age,
-            error=jnp.maximum(loadings.error, jnp.abs(step).max()),
+            error=jnp.maximum(loadings.errors.max(), jnp.abs(step).max()),
             distance=distance,
             landmark=jnp.where(travelled, wanted, last.landmark),
             idle_rounds=jnp.where(travelled, 0, last.idle_rounds + 1),
@@ -147,6 +137,20 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
     return end._replace(error=_float32_error(cov, end, settings)) if in_float32 else end
 
 
+def _keeps_momentum(last: Iterate, B: Array, step: Array, move: Array) -> Array:
+    """Momentum builds up only while the supports hold and progress keeps its direction.
+
+    It then follows the same valley as the plain alternation.
+    """
+    turned_back = (step * move).sum() <= 0
+    same_signs = (jnp.sign(B) == jnp.sign(last.loadings.B)).all()
+    return jnp.where(
+        last.idle_rounds < _AVERAGED_ROUNDS,
+        same_signs & ~turned_back & ((move * move).sum() < _LONGEST_MOVE),
+        ~turned_back | (last.age < _AVERAGED_ROUNDS),
+    )
+
+
 def _error_to_aim(error: Array, distance: Array, tol: Array) -> Array:
     return jnp.maximum(error, _as_error(distance / _AIMED_DISTANCE, tol))
 
@@ -161,7 +165,7 @@ def _float32_error(cov: Quadratic, end: Iterate, settings: Settings) -> Array:
     A, B, lam = end.A, end.loadings.B, settings.lam
     # An error in B biases the A-step, and so moves the point at which that step vanishes.
     slowest = convergence_rates(cov.times(B), A, B, lam, settings.next_variance).min()
-    hidden = jnp.maximum(end.loadings.error, epsilon(A)) / slowest
+    hidden = jnp.maximum(end.loadings.errors.max(), epsilon(A)) / slowest
     hidden *= jnp.where(is_saddle(B, lam), _SADDLE_MARGIN, 1.0)
     distance = end.distance + hidden + b_step_uncertainty(cov, A, B, lam, settings.ridge)
     # From another start the alternation can reach another stationary point.

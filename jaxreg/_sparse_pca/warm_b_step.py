@@ -12,7 +12,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon
-from jaxreg._core.loops import unless
 from jaxreg._data.gram import Gram, Quadratic
 from jaxreg._l1.problem import column_norms, make_problem
 from jaxreg._l1.solve import solve_from, solve_from_zero
@@ -28,11 +27,18 @@ _DAMPING_POWER = 0.6
 
 
 class Loadings(NamedTuple):
-    """B, its optimality error, and for a small S the inverse of S + ridge on each row's support."""
+    """B, each row's optimality error, and for a small S the inverse of S + ridge on its support."""
 
     B: Array
-    error: Array
+    errors: Array
     inverses: Array | None
+
+
+class _Unsettled(NamedTuple):
+    """Loadings whose `pending` rows still need Newton's method."""
+
+    loadings: Loadings
+    pending: Array
 
 
 def first_loadings(cov: Quadratic, A: Array, lam: Array, ridge: Array) -> Loadings:
@@ -44,39 +50,49 @@ def first_loadings(cov: Quadratic, A: Array, lam: Array, ridge: Array) -> Loadin
     k, p = A.shape
     is_small = isinstance(cov, Gram) and p <= _MOST_INVERTED
     inverses = jnp.zeros((k, p, p), A.dtype) if is_small else None
-    return Loadings(jax.vmap(solve)(A, lam), jnp.full((), jnp.inf, A.dtype), inverses)
+    return Loadings(jax.vmap(solve)(A, lam), jnp.full(k, jnp.inf, A.dtype), inverses)
 
 
 def next_loadings(
     cov: Quadratic, A: Array, lam: Array, ridge: Array, tol: Array, last: Loadings
 ) -> Loadings:
     """The B-step for targets near those that gave `last`."""
-    norms, unpenalised = column_norms(cov), (lam == 0) & (ridge == 0)
+    norms, targets, unpenalised = column_norms(cov), cov.times(A), (lam == 0) & (ridge == 0)
 
-    def by_newton(component: tuple[Array, Array, Array, Array]) -> Loadings:
-        alpha, beta, lam, unpenalised = component
-        problem = make_problem(cov, cov.times(alpha), norms=norms)
-        start = jnp.where(unpenalised, alpha, beta)
-        solution = solve_from(problem, lam / 2, ridge, start, tol, ~unpenalised)
-        inverse = None if last.inverses is None else _inverse(cov, solution.coef != 0, ridge)
-        return Loadings(solution.coef, solution.error, inverse)
+    def error_of(target: Array, beta: Array, lam: Array) -> Array:
+        return make_problem(cov, target, norms=norms).error(beta, lam / 2, ridge)
 
-    def all_by_newton() -> Loadings:
-        each = lax.map(by_newton, (A, last.B, lam, unpenalised))
-        return each._replace(error=each.error.max())
+    def by_newton(now: _Unsettled) -> _Unsettled:
+        j, (B, errors, inverses) = lax.argmax(now.pending, 0, jnp.int32), now.loadings
+        is_j = jnp.arange(len(A), dtype=jnp.int32) == j
+        problem = make_problem(cov, targets[j], norms=norms)
+        solution = solve_from(problem, lam[j] / 2, ridge, B[j], tol, ~unpenalised[j])
+        if inverses is not None:
+            inverse = _inverse(cov, solution.coef != 0, ridge)
+            inverses = jnp.where(is_j[:, None, None], inverse[None], inverses)
+        B = jnp.where(is_j[:, None], solution.coef[None], B)
+        errors = jnp.where(is_j, solution.error, errors)
+        return _Unsettled(Loadings(B, errors, inverses), now.pending & ~is_j)
 
-    if last.inverses is None:
-        return all_by_newton()
+    B = last.B if last.inverses is None else _with_same_signs(cov, targets, lam, ridge, last)
+    B = jnp.where(unpenalised[:, None], A, B)
+    errors, pending = last.errors, jnp.ones(len(A), bool)
+    if last.inverses is not None:
+        errors = jax.vmap(error_of)(targets, B, lam)
+        pending = errors > jnp.maximum(_PART_OF_TOL * tol, _ROUNDING_ULPS * epsilon(A))
+    first = _Unsettled(Loadings(B, errors, last.inverses), pending)
+    return lax.while_loop(lambda now: now.pending.any(), by_newton, first).loadings
 
-    def by_inverse(alpha: Array, beta: Array, lam: Array, inverse: Array) -> tuple[Array, Array]:
-        target = cov.times(alpha)
-        defect = target - cov.times(beta) - ridge * beta - lam / 2 * jnp.sign(beta)
-        beta = jnp.where((lam == 0) & (ridge == 0), alpha, beta + inverse @ defect)
-        return beta, make_problem(cov, target, norms=norms).error(beta, lam / 2, ridge)
 
-    B, errors = jax.vmap(by_inverse)(A, last.B, lam, last.inverses)
-    stands = errors.max() <= jnp.maximum(_PART_OF_TOL * tol, _ROUNDING_ULPS * epsilon(A))
-    return unless(stands, all_by_newton, Loadings(B, errors.max(), last.inverses))
+def _with_same_signs(
+    cov: Quadratic, targets: Array, lam: Array, ridge: Array, last: Loadings
+) -> Array:
+    """A Newton step with the kept inverses. A loading that it would take past zero stops there."""
+    assert last.inverses is not None
+    sign = jnp.sign(last.B)
+    defect = targets - cov.times(last.B) - ridge * last.B - lam[:, None] / 2 * sign
+    B = last.B + (last.inverses * defect[:, None]).sum(axis=2)
+    return jnp.where(B * sign > 0, B, 0)
 
 
 def _inverse(cov: Quadratic, support: Array, ridge: Array) -> Array:

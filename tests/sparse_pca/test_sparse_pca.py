@@ -73,6 +73,25 @@ def test_selection_from_wide_data_is_the_best_knot_in_any_units(estimator, adapt
     assert_b_is_the_best_knot(estimator(WIDE, 2, criterion=2.0), [WIDE_COV] * 2, 2 / 40, adaptive)
 
 
+@pytest.mark.parametrize(("estimator", "adaptive"), [(jaxreg.spca, False), (jaxreg.sas_pca, True)])
+def test_selection_among_few_variables_is_the_best_knot(estimator, adaptive):
+    rng = np.random.default_rng(0)
+    for _ in range(10):  # Correlated enough for variables to leave the path.
+        X = rng.standard_normal((40, 12)) @ rng.standard_normal((12, 12))
+        cov = np.cov(X.T, bias=True)
+        for criterion, most in ((2.0, [12, 12]), (0.0, [10, 3])):
+            fit = estimator(X, 2, criterion=criterion, max_nonzero=most)
+            assert_b_is_the_best_knot(fit, [cov] * 2, criterion / 40, adaptive, most)
+
+
+def test_a_diagonal_kernel_gets_its_best_knot():
+    boot = jaxreg.kernels.bootstrap(jax.random.key(0), WIDE, 2, n_replicates=200)
+    kernel = jaxreg.kernels.diagonal(boot)
+    for criterion, most in ((np.log(40), [50, 50]), (0.0, [7, 30])):
+        fit = jaxreg.gas_pca(WIDE, 2, kernel=kernel, criterion=criterion, max_nonzero=most)
+        assert_b_is_the_best_knot(fit, np.asarray(kernel.dense()), criterion / 40, True, most)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("estimator", [jaxreg.spca, jaxreg.sas_pca])
 def test_float32_follows_the_path_on_collinear_spectra(estimator):
@@ -142,6 +161,17 @@ def test_spca_at_a_given_penalty_is_stationary(lam, ridge):
     assert_allclose(A, left @ right, atol=2e-8)
     scores = (WIDE - WIDE.mean(0)) @ fit.loadings
     assert_allclose(fit.variance, np.diag(np.linalg.qr(scores)[1]) ** 2 / 40)
+
+
+def test_spca_with_kept_inverses_is_stationary():
+    X = WIDE[:, :20]
+    cov = np.cov(X.T, bias=True)
+    for lam, ridge in (([0.3, 0.3], 1e-9), ([0.01, 0.02], 0.5), ([0.0, 0.1], 1e-9)):
+        fit = jaxreg.spca(X, 2, lam, ridge=ridge)
+        A, B = np.asarray(fit.A), np.asarray(fit.B)
+        assert subgradient_gap(2 * cov @ (A - B) - 2 * ridge * B, B, np.array(lam)) < 1e-7
+        left, _, right = np.linalg.svd(cov @ B, full_matrices=False)
+        assert_allclose(A, left @ right, atol=2e-8)
 
 
 def test_no_penalty_is_pca():

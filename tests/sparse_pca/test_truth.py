@@ -1,10 +1,12 @@
 """In float32, OK must mean right: seeded degenerate problems, judged against float64.
 
-For a longer run, and its counts: python -m tests.sparse_pca.test_truth 2000
+JAXREG_PROBLEMS sets how many tables each test draws. For a longer run that prints its counts:
+python -m tests.sparse_pca.test_truth 2000
 """
 
 import collections
 import functools
+import os
 import sys
 from dataclasses import replace
 
@@ -18,6 +20,7 @@ from tests.sparse_pca import spiked
 TALL, WIDE, K = (30, 8), (12, 16), 3
 ORDINARY = ("spiked", "noise", "graded", "offset")
 KINDS = (*ORDINARY, "steep", "collinear", "copies", "low rank", "tied", "constant", "heavy")
+COUNT = int(os.environ.get("JAXREG_PROBLEMS", 2 * len(KINDS)))
 
 
 def draw(seed, shape):
@@ -169,7 +172,7 @@ THOROUGH = [(name, WIDE) for name in JUDGES if name != "pca"]
     ("name", "shape"), QUICK + [pytest.param(*case, marks=pytest.mark.slow) for case in THOROUGH]
 )
 def test_certified_answers_are_right_and_ordinary_tables_are_certified(name, shape):
-    wrong, uncertified = verdicts(name, shape, range(2 * len(KINDS)))
+    wrong, uncertified = verdicts(name, shape, range(COUNT))
     assert not wrong
     for seed in (seed for kind in ORDINARY for seed in uncertified[kind]):
         _, X, lam = draw(seed, shape)
@@ -178,8 +181,18 @@ def test_certified_answers_are_right_and_ordinary_tables_are_certified(name, sha
 
 
 def test_a_short_step_is_not_taken_for_the_end():
-    """These cross a flat stretch, have near copies, or start from a near tie."""
+    """These cross a flat stretch or a saddle, have near copies, or start from a near tie."""
     assert not verdicts("spca at lam", TALL, [33, 39, 64, 73, 76, 118, 119, 141, 327])[0]
+
+
+@pytest.mark.slow
+def test_a_loading_that_flickers_at_zero_does_not_hide_a_slow_drift():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(25, 40))
+    X[:, :8] += 2 * rng.normal(size=(25, 1))
+    X[:, 8:14] += 1.5 * rng.normal(size=(25, 1))
+    X = np.float32(X)
+    assert judge_stationary(X, np.float32(0.003 * X.var(0).mean())) < 1
 
 
 def test_the_judges_can_fail(monkeypatch):
