@@ -239,7 +239,9 @@ def _wald_test(
     regular = sampling.avoids_leverage_one(directions).all()
     if sampling.cov_rounding is not None:
         # Every combination of the contrasts must have more variance than rounding could give it.
-        margin = cov - (directions * sampling.cov_rounding[None]) @ directions.T
+        # That is the rounding of the coordinates' covariance, and then of the contrasts' own.
+        rounding = (directions * sampling.cov_rounding[None]) @ directions.T
+        margin = cov - rounding - jnp.diag(jnp.diagonal(rounding))
         root = cholesky(identity_outside(tested, lax.stop_gradient(margin) / size))
         regular &= (jnp.diagonal(root) > 0).all()
     if sampling.cluster_df is not None:

@@ -109,7 +109,7 @@ def _why_deficient(fit: OLSFit, sample: Sample, names: Names | None) -> str:
     X = X if sample.weights is None else X[np.asarray(sample.weights) > 0]
     if len(X) < p + sample.intercept:
         return f"{opening}: it has more parameters ({p + sample.intercept}) than rows ({len(X)})"
-    idle = np.flatnonzero(((X[0] if sample.intercept else 0) == X).all(axis=0))
+    idle = np.flatnonzero(np.equal(X, X[0] if sample.intercept else 0).all(axis=0))
     if rank + len(idle) == p:
         name = variable_names(None, names, p)[idle[0]]
         if X[0, idle[0]] == 0:

@@ -87,7 +87,8 @@ def _project(design: Design, whitened: Whitened, intercept: bool) -> _Projection
     basis, scores, kept = whitened.basis, whitened.scores, whitened.kept
     if intercept:
         basis = jnp.pad(basis, ((1, 0), (1, 0)))
-        basis += jnp.outer(*(jnp.arange(size) == 0 for size in basis.shape)).astype(basis.dtype)
+        first_row, first_column = (jnp.arange(size) == 0 for size in basis.shape)
+        basis = jnp.where(first_row[:, None] & first_column[None], 1, basis)
         scores = jnp.pad(scores, ((0, 0), (1, 0)), constant_values=1)
         kept = jnp.pad(kept, (1, 0), constant_values=True)
 

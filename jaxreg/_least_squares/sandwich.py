@@ -39,7 +39,7 @@ def heteroscedastic(
     complement = one_minus_leverage(orthonormal, share)
     fitted_exactly = complement == 0
     complement = jnp.where(fitted_exactly, 1, complement)
-    divisor = {"HC0": 1, "HC1": df / n_rows, "HC2": complement, "HC3": complement**2}[kind]
+    divisor = df / n_rows if kind == "HC1" else complement ** {"HC0": 0, "HC2": 1, "HC3": 2}[kind]
     variances = jnp.where(fitted_exactly, 0, (share * residual) ** 2 / divisor)
     cov = orthonormal.T @ (variances[:, None] * orthonormal)
     count = fitted_exactly.sum(dtype=jnp.int32)

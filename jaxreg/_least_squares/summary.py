@@ -36,7 +36,8 @@ def summary_text(fit: "OLSFit", labels: list[str]) -> str:
 
 def cautions(fit: "OLSFit") -> list[str]:
     """What limits the robust inference of one concrete fit."""
-    sampling, found = fit._sampling, []
+    sampling = fit._sampling
+    found: list[str] = []
     if int(fit.df_resid) == 0 or fit.perfect_fit:
         return found
     lost = int((np.isnan(np.asarray(fit.stderr)) & np.asarray(fit.estimable)).sum())

@@ -177,6 +177,24 @@ def test_a_test_with_a_singular_robust_covariance_is_nan(options, dtype):
         assert np.isfinite(fit.f_test(np.eye(6)[1:3]).p_value)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", ["HC1", "cluster"])
+def test_a_singular_covariance_is_found_whatever_the_data(kind, dtype):
+    @jax.jit
+    @jax.vmap
+    def p_values(x, y):
+        rows = jax.numpy.hstack([x, dtype(np.eye(40)[:, :3])])
+        fit = ols(rows, y, cov_type=kind, clusters=GROUPS[:40] if kind == "cluster" else None)
+        # The three dummies vary only through the other two parameters.
+        return fit.f_test(np.eye(5)[2:]).p_value, fit.f_test(np.eye(5)[1:3]).p_value
+
+    x, y = dtype(np.random.default_rng(0).standard_normal((2, 3000, 40)))
+    singular, regular = p_values(x[..., None], y)
+    assert np.isnan(singular).all()
+    assert np.isfinite(regular).all()
+
+
 @IN_BOTH_TYPES
 def test_the_means_of_clusters_have_no_clustered_error(dtype):
     labels = np.arange(50) % 6
