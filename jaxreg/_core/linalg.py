@@ -3,6 +3,8 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxreg._core.reductions import total
+
 
 def epsilon(x: Array) -> float:
     """The rounding unit of an array's type, as a Python number that promotes nothing."""
@@ -44,7 +46,7 @@ def centre(X: Array, share: Array) -> tuple[Array, Array]:
     # Without the barrier XLA would evaluate constant weights while compiling, one row at a time.
     anchor = lax.stop_gradient(X)[jnp.argmax(lax.optimization_barrier(share))]
     shifted = X - anchor[None]
-    offset = share @ shifted
+    offset = share @ shifted if X.ndim > 1 else total(share * shifted)
     return shifted - offset[None], anchor + offset
 
 

@@ -16,6 +16,7 @@ from jaxreg._core.arguments import as_floats, as_parameter, require_option, requ
 from jaxreg._core.compiling import precise
 from jaxreg._core.derivatives import finite_or_zero
 from jaxreg._core.linalg import centre, nonzero_or_one, root_mean_square
+from jaxreg._core.reductions import total
 from jaxreg._core.results import Info, result, static
 from jaxreg._core.validity import all_valid
 from jaxreg._data.labels import Named, as_frame, variable_names, warn_if_columns_differ
@@ -177,7 +178,7 @@ def make_design(sample: Sample) -> Design:
     X, y = finite_or_zero(sample.X), finite_or_zero(sample.y)
     if sample.weights is not None:
         X, y = blank_deleted_rows(X, weights), blank_deleted_rows(y, weights)
-    given_X, share = X, weights / weights.sum()
+    given_X, share = X, weights / total(weights)
     x_mean, y_mean, scale = jnp.zeros_like(X[0]), jnp.zeros_like(y[0]), jnp.ones_like(X[0])
     if sample.intercept:
         (X, x_mean), (y, y_mean) = centre(X, share), centre(y, share)

@@ -226,5 +226,8 @@ def _masked_cholesky(matrix: Array, active: Array, shift: Array) -> Array:
 def _positions(mask: Array, size: int) -> Array:
     """The indices at which `mask` holds, in order, padded with an index out of range."""
     p = len(mask)
+    if size < p:  # A quarter as many kernels, but for all p it would be a slow sort.
+        holds, ids = lax.top_k(mask.astype(jnp.float32), size)
+        return jnp.where(holds > 0, ids, p)
     slot = jnp.where(mask, jnp.cumsum(mask, dtype=jnp.int32) - 1, size)
     return jnp.full(size, p, jnp.int32).at[slot].set(jnp.arange(p, dtype=jnp.int32), mode="drop")

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg._core.linalg import mirror
-from jaxreg._glasso.fusion import packed_while
+from jaxreg._core.loops import packed_while
 from jaxreg._glasso.problem import into_box
 
 # Most systems need a few dozen products. Nearly singular unpenalised blocks need thousands, but

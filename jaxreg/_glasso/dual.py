@@ -14,12 +14,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg._core.linalg import epsilon, mirror
-from jaxreg._core.loops import backtrack
+from jaxreg._core.loops import backtrack, packed_while
 from jaxreg._glasso.box_step import PRODUCTS_PER_ITERATION, box_step
 from jaxreg._glasso.certificate import better_of, certify, diagonal_estimate
 from jaxreg._glasso.existence import proves_unbounded
 from jaxreg._glasso.fixed_point import guess_solution
-from jaxreg._glasso.fusion import packed_while, reduce_together
+from jaxreg._glasso.fusion import reduce_together
 from jaxreg._glasso.problem import (
     IMPROVEMENT,
     PATIENCE,

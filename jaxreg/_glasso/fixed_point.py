@@ -17,7 +17,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon
-from jaxreg._glasso.fusion import largest, packed_while
+from jaxreg._core.loops import packed_while
+from jaxreg._glasso.fusion import largest
 from jaxreg._glasso.problem import Problem, into_box, on_diagonal
 from jaxreg._glasso.sparse_product import Pattern, blank_pattern, pattern_of, sparse_times
 

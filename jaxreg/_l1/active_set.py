@@ -19,9 +19,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, nonzero_or_one
+from jaxreg._core.loops import packed_while
+from jaxreg._core.reductions import every
 from jaxreg._data.gram import Factorisation
 from jaxreg._l1 import certificate
 from jaxreg._l1.certificate import Evaluation, Table, Yardstick
+from jaxreg._l1.indexing import entry
 from jaxreg._l1.problem import LassoProblem, Solution
 from jaxreg._l1.tableau import jitter
 
@@ -103,7 +106,7 @@ class Refiner:
             settled = (now.whole_steps >= 2) & (now.best.solution.error <= self.tol)
             return ~settled & (now.idle_steps < _PATIENCE) & (now.best.solution.n_iter < max_iter)
 
-        return lax.while_loop(unfinished, self._advance, first).best
+        return packed_while(unfinished, self._advance, first, coef.dtype).best
 
     @property
     def _ridge(self) -> Array:
@@ -128,7 +131,7 @@ class Refiner:
         lost = self._is_lost(objective, at)
         error = self._error(now, at, step, block)
         fell = objective < now.least
-        whole = step.descends & (sign == now.sign).all() & ~lost
+        whole = step.descends & every(sign == now.sign) & ~lost
         return _Iterate(
             coef=jnp.where(lost, 0, self._within_bound(coef)),
             sign=jnp.where(lost, 0, sign),
@@ -175,7 +178,7 @@ class Refiner:
         free = (threshold <= noise) & (self.bound is None)
         crosses = (now.sign * (now.coef + step.change) < 0) & ~free
         zero_at = jnp.where(crosses, -now.coef / step.change, jnp.inf)
-        length = jnp.minimum(zero_at.min(), 1)
+        length = jnp.minimum(entry(zero_at, lax.argmin(zero_at, 0, jnp.int32)), 1)
         leaves = zero_at <= length
         coef = jnp.where(leaves, 0, now.coef + length * step.change)
 

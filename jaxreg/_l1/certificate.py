@@ -20,6 +20,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, l1_violation, nonzero_or_one
+from jaxreg._core.reductions import total
 from jaxreg._core.results import result
 from jaxreg._data.gram import Quadratic, Rows
 from jaxreg._l1.problem import LassoProblem
@@ -117,15 +118,15 @@ def evaluate(
     """
     quadratic, unit = problem.quadratic, _ROUNDING_UNITS * epsilon(coef)
     norm, size = jnp.stack([problem.l1_weights, problem.norms]) @ jnp.abs(coef)
-    size += problem.gradient_unit[0] / problem.norms[0]
+    size += problem.target_size
     ridge = jnp.zeros_like(coef) if l2 is None else l2 * problem.l2_weights * coef
     if isinstance(quadratic, Rows):
         table = Table(X=quadratic.matrix, share=quadratic.share, norms=jnp.ones_like(coef))
     if table is not None and yardstick is not None and yardstick.response is not None:
         residual = yardstick.response - table.X @ (coef / table.norms)
         gradient = (table.share * residual) @ table.X / table.norms - ridge
-        squares = (table.share * residual) @ residual
-        loss = (squares if l2 is None else squares + ridge @ coef) / 2
+        squares = total(table.share * residual * residual)
+        loss = (squares if l2 is None else squares + total(ridge * coef)) / 2
         return Evaluation(gradient, unit * jnp.sqrt(squares), loss, l1 * norm, size)
     gradient = problem.target - quadratic.times(coef) - ridge
     loss = -((problem.target + gradient) * coef).sum() / 2

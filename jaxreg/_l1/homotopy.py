@@ -27,7 +27,7 @@ from jaxreg._l1.tableau import (
     noise_level,
     sweep_block,
 )
-from jaxreg._l1.working_sets import OverWorkingSets
+from jaxreg._l1.working_sets import OverWorkingSets, rounded_if_large
 
 
 @result
@@ -79,12 +79,15 @@ class _Walk(NamedTuple):
     continues: Array
 
 
-def walk(problem: LassoProblem, l2: Array, rule: Rule, max_knots: Array) -> tuple[Points, Array]:
+def walk(
+    problem: LassoProblem, l2: Array, rule: Rule, max_knots: Array, *, rough: bool = False
+) -> tuple[Points, Array]:
     """Follow the path in the L1 penalty, at a fixed L2 penalty, until `rule` is satisfied.
 
-    The flag is false if `max_knots` ran out first.
+    The flag is false if `max_knots` ran out first. `rough` lets a large, wide problem screen its
+    variables in float32. That needs columns of unit size, and a caller that refines its answers.
     """
-    route, (n_points, memory) = _route(problem, l2, max_knots), rule.start()
+    route, (n_points, memory) = _route(problem, l2, max_knots, rough), rule.start()
 
     def visit(now: _Walk) -> _Walk:
         position, stretch = route.advance(now.position)
@@ -146,12 +149,13 @@ class _OverAllVariables:
         return position, as_stretch(block.lines, n_steps, ids, self.variables.weights)
 
 
-def _route(problem: LassoProblem, l2: Array, max_knots: Array) -> Any:
+def _route(problem: LassoProblem, l2: Array, max_knots: Array, rough: bool) -> Any:
     quadratic, target = problem.quadratic, problem.target
     variables, shift = variables_of(problem), diagonal_shift(problem, l2)
     if isinstance(quadratic, Gram):
         return _OverAllVariables(quadratic, target, shift, variables, max_knots)
-    return OverWorkingSets(quadratic, target, shift, variables, max_knots)
+    rounded = rounded_if_large(quadratic) if rough else None
+    return OverWorkingSets(quadratic, target, shift, variables, max_knots, rounded)
 
 
 def variables_of(problem: LassoProblem) -> Variables:

@@ -17,7 +17,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, soft_threshold
-from jaxreg._core.loops import backtrack
+from jaxreg._core.loops import backtrack, unless
+from jaxreg._core.reductions import every
+from jaxreg._data.gram import Rows
 from jaxreg._l1.problem import LassoProblem, Solution
 
 # Damping is the proximal ridge as a fraction of G's diagonal. Its least value is ε to this power:
@@ -64,7 +66,7 @@ class _Iterate(NamedTuple):
 
     point: _Point
     sign: Array
-    centre: Array
+    centre: _Point
     damping: Array
     best: Solution
     polishes_left: Array
@@ -86,20 +88,24 @@ class _Subproblem:
 
     def dual(self, point: _Point) -> Array:
         """2ψ, in a unit that keeps its squares from overflowing."""
-        unit = self.problem.gradient_unit[0] / self.problem.norms[0]
+        unit = self.problem.target_size
         excess = self.excess(point.product) / unit
         return ((point.z / unit) * (point.product / unit) + excess * excess / self.ridge).sum()
 
-    def solve_on(self, sign: Array, near: Array) -> _Point:
+    def solve_on(self, sign: Array, near: _Point) -> _Point:
         """The Newton point: the minimiser if these signs are right.
 
         Solving for the change from a point `near` it refines the answer as that point settles.
         """
         quadratic, active = self.problem.quadratic, sign != 0
-        near = jnp.where(active, near, 0)
-        residual = self.target - quadratic.times(near) - self.ridge * near
+        start = jnp.where(active, near.z, 0)
+        if isinstance(quadratic, Rows):  # A product reads X twice, and is often known already.
+            product = unless(every(start == near.z), lambda: quadratic.times(start), near.product)
+        else:
+            product = quadratic.times(start)
+        residual = self.target - product - self.ridge * start
         residual -= self.l1 * self.problem.l1_weights * sign
-        coef = near + quadratic.inverse_on(active, self.ridge)(jnp.where(active, residual, 0))
+        coef = start + quadratic.inverse_on(active, self.ridge)(jnp.where(active, residual, 0))
         return _Point(coef, quadratic.times(coef))
 
     def error(self, point: _Point) -> Array:
@@ -117,7 +123,7 @@ def newton(
     first = _Iterate(
         point=point,
         sign=jnp.sign(jnp.where(start != 0, start, exact.excess(point.product))),
-        centre=start,
+        centre=point,
         damping=jnp.full((), epsilon(start) ** _LEAST_DAMPING_POWER, start.dtype),
         best=Solution(coef=start, error=exact.error(point), n_iter=jnp.zeros((), jnp.int32)),
         polishes_left=jnp.asarray(_POLISHES, jnp.int32),
@@ -132,7 +138,7 @@ def newton(
 def _step(exact: _Subproblem, now: _Iterate, tol: Array) -> _Iterate:
     """Take one Newton step on the subproblem, and re-centre it if that solves it."""
     ridge = jnp.maximum(exact.ridge, now.damping * exact.problem.norms**2)
-    target = exact.target + (ridge - exact.ridge) * now.centre
+    target = exact.target + (ridge - exact.ridge) * now.centre.z
     damped = _Subproblem(exact.problem, exact.l1, target, ridge)
     full = damped.solve_on(now.sign, now.centre)
     length, stuck = _search(damped, now, full)
@@ -151,7 +157,7 @@ def _step(exact: _Subproblem, now: _Iterate, tol: Array) -> _Iterate:
     return _Iterate(
         point=jax.tree.map(lambda a, b: jnp.where(solved, a, b), full, point),
         sign=jnp.where(solved, jnp.sign(full.z), sign),
-        centre=jnp.where(solved, full.z, now.centre),
+        centre=jax.tree.map(lambda a, b: jnp.where(solved, a, b), full, now.centre),
         damping=_next_damping(damped, now.damping, solved, stuck),
         best=best,
         polishes_left=jnp.where(best.error <= tol, polishes_left, _POLISHES),

@@ -13,6 +13,7 @@ from jax import Array, lax
 from jaxreg._core.batching import map_lanes
 from jaxreg._core.compiling import precise
 from jaxreg._core.loops import unless
+from jaxreg._core.reductions import every
 from jaxreg._core.results import result, static
 from jaxreg._l1.active_set import Refined, Refiner
 from jaxreg._l1.certificate import Table, Yardstick, first_error
@@ -95,7 +96,8 @@ def _first_answers(task: Task, penalties: Penalties) -> Solution:
     if l2 is None or is_lasso is not None:
         lams = l1 if is_lasso is None else jnp.where(is_lasso, l1, jnp.finfo(l1.dtype).max)
         no_ridge, max_knots = jnp.zeros((), l1.dtype), knot_budget(problem, task.max_iter)
-        points, _ = walk(problem, no_ridge, AtPenalties(lams=lams), max_knots)
+        rough = task.yardstick is not None
+        points, _ = walk(problem, no_ridge, AtPenalties(lams=lams), max_knots, rough=rough)
         coef, n_iter = points.coef, points.n_knots
     if l2 is not None:
         wanted = jnp.ones(len(l1), bool) if is_lasso is None else ~is_lasso
@@ -139,4 +141,4 @@ def _refined(task: Task, penalties: Penalties, path: Solution) -> Solution:
         return _Refining(path, now.waiting & (jnp.arange(len(l1), dtype=jnp.int32) != i), i)
 
     first = _Refining(path, path.error > task.tol, jnp.asarray(-1, jnp.int32))
-    return lax.while_loop(lambda now: now.waiting.any(), refine_next, first).path
+    return lax.while_loop(lambda now: ~every(~now.waiting), refine_next, first).path

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, nonzero_or_one
+from jaxreg._core.reductions import every
 from jaxreg._core.results import result
 from jaxreg._l1.homotopy import Choice
 from jaxreg._l1.problem import LassoProblem
@@ -31,7 +32,7 @@ class AtPenalties:
             piece=jnp.minimum(above, stretch.count - 1),
             lam=jnp.maximum(self.lams, stretch.end),
         )
-        return stretch.end, choice, stretch.end <= self.lams.min()
+        return stretch.end, choice, every(stretch.end <= self.lams)
 
 
 @result

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg._core.linalg import l1_violation, nonzero_or_one
+from jaxreg._core.reductions import peak
 from jaxreg._core.results import result
 from jaxreg._data.gram import Quadratic
 
@@ -32,10 +33,14 @@ class LassoProblem:
     norms: Array
 
     @property
+    def target_size(self) -> Array:
+        """The largest gradient at β = 0 for columns of unit size; 1 if that is zero."""
+        return nonzero_or_one(peak(jnp.where(self.allowed, jnp.abs(self.target) / self.norms, 0)))
+
+    @property
     def gradient_unit(self) -> Array:
         """Each variable's gradient if it were as correlated with the target as the best one."""
-        best = jnp.where(self.allowed, jnp.abs(self.target) / self.norms, 0).max()
-        return nonzero_or_one(best) * self.norms
+        return self.target_size * self.norms
 
     def negative_gradient(self, coef: Array, l2: Array) -> Array:
         """Minus the gradient of the smooth part: c − Gβ − l2·u·β."""
@@ -51,8 +56,8 @@ class LassoProblem:
         return self.worst(violation / self.gradient_unit)
 
     def worst(self, errors: Array) -> Array:
-        """The largest of the allowed variables' errors."""
-        # A maximum may skip NaN, so make it the worst value there is.
+        """The largest of the allowed variables' errors. NaN counts as ∞."""
+        # `peak` would be slow over all the points of a path, and a maximum may skip NaN.
         return jnp.where(self.allowed, jnp.where(jnp.isnan(errors), jnp.inf, errors), 0).max()
 
 

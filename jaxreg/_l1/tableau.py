@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon
+from jaxreg._core.reductions import count
 from jaxreg._core.results import result
 from jaxreg._l1.indexing import entry, with_entry
 
@@ -103,15 +104,15 @@ class Stretch:
         return coef_at(self.lines, self.bottom, self.free)
 
 
-def as_stretch(lines: Line, count: Array | int, ids: Array, weights: Array) -> Stretch:
-    """The first `count` pieces of a block's `lines`."""
+def as_stretch(lines: Line, n_pieces: Array | int, ids: Array, weights: Array) -> Stretch:
+    """The first `n_pieces` pieces of a block's `lines`."""
     return Stretch(
         lines=jax.tree.map(lambda x: x[:-1], lines),
         bottom=lines.top[1:],
-        count=count,
+        count=n_pieces,
         ids=ids,
         free=weights == 0,
-        stalled=lines.n_knots[count] == lines.n_knots[count - 1],
+        stalled=lines.n_knots[n_pieces] == lines.n_knots[n_pieces - 1],
     )
 
 
@@ -221,7 +222,7 @@ def sweep_block(
         state: tuple[Line, _Deferred], t: Array
     ) -> tuple[tuple[Line, _Deferred], tuple[Line, Array]]:
         line, deferred = state
-        has_room = max_active >= size or jnp.count_nonzero(line.sign) < max_active
+        has_room = max_active >= size or count(line.sign != 0) < max_active
         pivot = _next_pivot(line, variables, has_room, max_knots)
         line, row, gain = _sweep(line, pivot, deferred.row(tableau, pivot.index), variables.weights)
         deferred = _Deferred(
@@ -276,13 +277,13 @@ def _sweep(line: Line, pivot: _Pivot, row: Array, weights: Array) -> tuple[Line,
     return after, row, gain
 
 
-def apply_pivots(tableau: Array, block: Block, count: Array | int) -> Array:
-    """The tableau after the first `count` knots of a block, by the formula in `_Deferred`."""
+def apply_pivots(tableau: Array, block: Block, n_knots: Array | int) -> Array:
+    """The tableau after the first `n_knots` knots of a block, by the formula in `_Deferred`."""
     steps = jnp.arange(len(block.pivots), dtype=jnp.int32)[:, None]
     index = jnp.arange(len(tableau), dtype=jnp.int32)[None]
-    last = jnp.where((block.pivots[:, None] == index) & (steps < count), steps, -1).max(axis=0)
-    rows = jnp.where((steps >= last[None]) & (steps < count), block.rows, 0)
-    scaled = jnp.where(steps < count, rows * block.gains[:, None], 0)
+    last = jnp.where((block.pivots[:, None] == index) & (steps < n_knots), steps, -1).max(axis=0)
+    rows = jnp.where((steps >= last[None]) & (steps < n_knots), block.rows, 0)
+    scaled = jnp.where(steps < n_knots, rows * block.gains[:, None], 0)
     untouched = (last[:, None] < 0) & (last[None] < 0)
     # On a CPU, XLA multiplies faster when the left factor is not transposed.
     return jnp.where(untouched, tableau, 0) - lax.optimization_barrier(scaled.T) @ rows

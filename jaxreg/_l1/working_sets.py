@@ -14,6 +14,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, nonzero_or_one
+from jaxreg._core.loops import unless
+from jaxreg._core.reductions import every, peak
 from jaxreg._data.gram import Rows
 from jaxreg._l1.tableau import (
     Block,
@@ -25,8 +27,14 @@ from jaxreg._l1.tableau import (
     empty_line,
     knots_per_block,
     next_knots,
+    noise_level,
     sweep_block,
 )
+
+# From this many entries of X on, checking in float32 repays its longer program.
+_MANY_ENTRIES = 2**19
+# Float32 is enough for the check while every L1 penalty is this many times its rounding.
+_RESOLVED = 500
 
 
 class _Slots(NamedTuple):
@@ -50,7 +58,8 @@ class OverWorkingSets:
     """The route for a G that is held as rows.
 
     Between blocks its position is `rows.max_active` slots that hold the active variables and no
-    others. A vacant slot has sign 0, and zeros in the line and the tableau.
+    others. A vacant slot has sign 0, and zeros in the line and the tableau. `rounded` is what
+    `rounded_if_large` gives.
     """
 
     rows: Rows
@@ -58,6 +67,7 @@ class OverWorkingSets:
     shift: Array
     variables: Variables
     max_knots: Array
+    rounded: Array | None
 
     @property
     def n_steps(self) -> int:
@@ -97,15 +107,16 @@ class OverWorkingSets:
         sound = as_stretch(block.lines, count, working.ids, variables.weights)
         return _keep_active(working, block, count, n_slots), sound
 
-    def _products(self, coef: Array, columns: Array) -> Array:
-        """Gβ for all p variables, for each row of `coef`, which belongs to the given columns."""
-        return (coef @ columns * jnp.sqrt(self.rows.share)[None]) @ self.rows.matrix
+    def _fitted(self, coef: Array, columns: Array) -> Array:
+        """Weighted fitted values for each row of `coef`. Their product with X is Gβ."""
+        return coef @ columns * jnp.sqrt(self.rows.share)[None]
 
     def _add_candidates(self, active: _Slots) -> tuple[_Slots, Variables, Array]:
         """The working set, what is fixed about its variables, and a mask of those left out."""
         line, occupied, p = active.line, active.line.sign != 0, len(self.target)
         is_active = jnp.zeros(p, bool).at[jnp.where(occupied, active.ids, p)].set(True, mode="drop")
-        of_base, of_slope = self._products(jnp.stack([line.base, line.slope]), active.columns)
+        fitted = self._fitted(jnp.stack([line.base, line.slope]), active.columns)
+        of_base, of_slope = fitted @ self.rows.matrix
         gradients = replace(
             line, base=self.target - of_base, slope=-of_slope, sign=jnp.zeros_like(self.target)
         )
@@ -133,13 +144,31 @@ class OverWorkingSets:
         Gradients are linear on a piece, so its lower end is the only place to look. The first
         piece is sound by the choice of candidates.
         """
-        coef, lams = swept.coef_at_knots()[1:], swept.bottom[1:, None]
-        gradients = self.target[None] - self._products(coef, columns)
-        weights = self.variables.weights[None]
-        threshold = jnp.where(weights > 0, lams * weights, 0)
-        floor = jnp.where(left_out, self.variables.enter_floor, jnp.inf)
-        missed = (jnp.abs(gradients) > threshold + floor[None]).any(axis=1)
-        return 1 + lax.argmax(jnp.append(missed, True), 0, jnp.int32)
+        weights, lams = self.variables.weights[None], swept.bottom[1:, None]
+        fitted = self._fitted(swept.coef_at_knots()[1:], columns)
+        floor = jnp.where(left_out, self.variables.enter_floor, jnp.inf)[None]
+
+        def count_with(matrix: Array, slack: float) -> Array:
+            dtype = matrix.dtype
+            gradients = self.target.astype(dtype)[None] - fitted.astype(dtype) @ matrix
+            limit = jnp.where(weights > 0, lams * weights, 0) + slack * floor
+            missed = (jnp.abs(gradients) > limit.astype(dtype)).any(axis=1)
+            return 1 + lax.argmax(jnp.append(missed, True), 0, jnp.int32)
+
+        if self.rounded is None:
+            return count_with(self.rows.matrix, 1)
+        # A variable that float32 lets slip enters at the top of the next block, and any point that
+        # was picked in between fails its certificate and is refined.
+        slack = noise_level(self.rounded) / noise_level(self.target)
+        resolved = jnp.isinf(floor) | (lams[-1:] * weights > _RESOLVED * slack * floor)
+        roughly = count_with(self.rounded, slack)
+        return unless(every(resolved), lambda: count_with(self.rows.matrix, 1), roughly)
+
+
+def rounded_if_large(rows: Rows) -> Array | None:
+    """X in float32, if that would make checking the variables left out much quicker."""
+    X = rows.matrix
+    return X.astype(jnp.float32) if X.dtype == jnp.float64 and X.size >= _MANY_ENTRIES else None
 
 
 def _keep_active(working: _Slots, block: Block, count: Array, n_slots: int) -> _Slots:
@@ -166,10 +195,11 @@ def _likeliest_to_enter(line: Line, variables: Variables, is_active: Array, coun
     gradient = jnp.abs(line.base - jnp.where(jnp.isinf(line.top), 0, line.top) * line.slope)
     score = jnp.maximum(knots, gradient / nonzero_or_one(variables.weights))
     score = jnp.where(is_active | jnp.isinf(variables.enter_floor), -1, score)
-    score /= nonzero_or_one(jnp.where(jnp.isinf(score), 0, score).max())
+    score /= nonzero_or_one(peak(jnp.where(jnp.isinf(score), 0, score)))
     score = jnp.where(variables.weights == 0, jnp.where(knots > 0, 2, score), score)
+    is_next = jnp.arange(len(knots), dtype=jnp.int32) == lax.argmax(knots, 0, jnp.int32)
     # top_k is fast only in float32.
-    return lax.top_k(score.astype(jnp.float32).at[jnp.argmax(knots)].set(3), count)[1]
+    return lax.top_k(jnp.where(is_next, 3, score).astype(jnp.float32), count)[1]
 
 
 def _bordered(tableau: Array, columns: Array, shift: Array) -> Array:

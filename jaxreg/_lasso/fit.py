@@ -11,6 +11,7 @@ from jax import Array
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import nan_where
 from jaxreg._core.linalg import nonzero_or_one
+from jaxreg._core.reductions import count
 from jaxreg._core.results import has_failed, make_info, result, static
 from jaxreg._core.validity import all_valid, valid_entries
 from jaxreg._data.design import Design, Sample, make_design
@@ -137,12 +138,12 @@ def _grid(
         problem.allowed & (weights > 0), abs(gradient) / nonzero_or_one(weights), 0
     )
     # With nothing to explain, every λ gives the same fit and any grid will do.
-    top = nonzero_or_one(enters_at.max() * scaled.y_unit)
+    top = nonzero_or_one(enters_at[jnp.argmax(enters_at)] * scaled.y_unit)
     if settings.l1_ratio is not None:
         top /= jnp.maximum(settings.l1_ratio, _LEAST_L1_RATIO)
     valid = design.valid & all_valid(min_ratio=min_ratio, **settings.arrays)
     if min_ratio is None:
-        is_tall = jnp.count_nonzero(design.weights) > len(gradient)
+        is_tall = count(design.weights > 0) > len(gradient)
         min_ratio = jnp.where(is_tall, 1e-3, 1e-2).astype(top.dtype)
     lams = top * min_ratio ** np.linspace(0, 1, n_lams, dtype=top.dtype)
     return nan_where(~valid, lams, inputs)
@@ -166,5 +167,5 @@ def _package(
     slopes = scaled.slopes(solution.coef)[..., : design.X.shape[1]]
     coef, intercept = nan_where(has_failed(info.status), design.in_original_units(slopes), inputs)
     # NaN is not counted, so a failed fit has no non-zeros.
-    df = (jnp.abs(coef) > 0).sum(axis=-1, dtype=jnp.int32)
+    df = count(jnp.abs(coef) > 0, coef.ndim - 1)
     return LassoFit(coef=coef, intercept=intercept, info=info, lam=lam, df=df)

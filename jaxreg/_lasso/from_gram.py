@@ -179,7 +179,7 @@ def _fit(
     quadratic = Gram(matrix=finite_or_zero((gram + gram.T) / 2))
     problem = make_problem(quadratic, finite_or_zero(target), penalty_weights)
     # In this unit the best single variable lowers the objective by ½, as the certificate expects.
-    unit = lax.stop_gradient(problem.gradient_unit[0] / problem.norms[0])
+    unit = problem.target_size
     solution = solve_path(
         replace(problem, target=problem.target / unit),
         jnp.minimum(usable_penalties(lam).ravel() / unit, jnp.finfo(lam.dtype).max),

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import nonzero_or_one, root_mean_square
+from jaxreg._core.reductions import total
 from jaxreg._data.design import Design
 from jaxreg._data.gram import Gram, Quadratic, Rows
 from jaxreg._l1.problem import LassoProblem, column_norms, make_problem
@@ -69,7 +70,7 @@ def scale_problem(
         size = lax.stop_gradient(root_mean_square(X, share))
         x_unit, table = nonzero_or_one(size), None
         quadratic = replace(rows, matrix=X / x_unit[None])
-    y_unit = nonzero_or_one(lax.stop_gradient(share @ jnp.abs(design.y)))
+    y_unit = nonzero_or_one(lax.stop_gradient(total(share * jnp.abs(design.y))))
     y = design.y / y_unit
     problem = make_problem(
         quadratic, (share * y) @ X / x_unit, penalty_weights, jnp.ones_like(size)
@@ -84,7 +85,7 @@ def scale_problem(
     yardstick = Yardstick(
         curvature=known_curvature(quadratic, could_have_full_rank=p <= n),
         response=y,
-        null_loss=(share * y) @ y / 2,
+        null_loss=total(share * y * y) / 2,
         x_mean=jnp.abs(design.x_mean) / design.scale / x_unit,
         y_mean=jnp.abs(design.y_mean) / y_unit,
     )

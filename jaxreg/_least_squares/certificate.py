@@ -12,10 +12,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, nonzero_or_one
+from jaxreg._core.reductions import largest, total
 from jaxreg._core.reporting import Advice, float64_advice
 from jaxreg._core.results import Status
 from jaxreg._data.design import Design
-from jaxreg._least_squares.reductions import largest, total
 from jaxreg._least_squares.svd import DesignSVD
 
 # OK promises an objective within 0.1% of the optimum, or within 1e-6 of the null model's objective.

@@ -11,8 +11,8 @@ from jaxreg._core.arguments import as_parameter
 from jaxreg._core.compiling import core
 from jaxreg._core.factorisations import cholesky, qr_triangle, solve_lower
 from jaxreg._core.linalg import epsilon, nonzero_or_one, safe_sqrt
+from jaxreg._core.reductions import count
 from jaxreg._core.results import Batchable, is_concrete, result, static
-from jaxreg._least_squares.reductions import count
 from jaxreg._least_squares.row_space import identity_outside
 from jaxreg._least_squares.tails import f_tail, t_critical, t_tails
 

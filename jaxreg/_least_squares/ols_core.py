@@ -10,6 +10,7 @@ from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import blank_if_failed
 from jaxreg._core.factorisations import cholesky, solve_lower
 from jaxreg._core.linalg import epsilon, mirror, nonzero_or_one, safe_sqrt
+from jaxreg._core.reductions import count, total
 from jaxreg._core.results import Info, make_info
 from jaxreg._data.design import Design, Sample, make_design
 from jaxreg._least_squares import sandwich
@@ -17,7 +18,6 @@ from jaxreg._least_squares.certificate import needs_objective_check, residuals_a
 from jaxreg._least_squares.clusters import MISSING
 from jaxreg._least_squares.inference import Sampling
 from jaxreg._least_squares.ols_fit import OLSFit
-from jaxreg._least_squares.reductions import count, total
 from jaxreg._least_squares.row_space import identity_outside
 from jaxreg._least_squares.whitening import Whitened, nearest_power_of_two, whiten
 

@@ -16,9 +16,9 @@ from jaxreg._core.compiling import by_platform
 from jaxreg._core.factorisations import eigh, qr_triangle, svd
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square, safe_sqrt
 from jaxreg._core.loops import unless
+from jaxreg._core.reductions import count, total
 from jaxreg._core.results import result
 from jaxreg._data.design import Design
-from jaxreg._least_squares.reductions import count, total
 
 # From this order on, LAPACK's divide and conquer is several times faster than its QR iteration.
 _LARGE_ORDER = 128

@@ -16,8 +16,8 @@ from jax import Array, lax
 from jaxreg._core.factorisations import qr, solve_lower
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.loops import unless
+from jaxreg._core.reductions import largest, total
 from jaxreg._data.design import Design
-from jaxreg._least_squares.reductions import largest, total
 from jaxreg._least_squares.row_space import following_row_space
 from jaxreg._least_squares.svd import svd_of_unit_columns
 

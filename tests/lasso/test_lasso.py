@@ -37,8 +37,8 @@ def test_reference_answers(spec):
 
 
 def wide_design(kind, rng):
-    X, y = rng.standard_normal((30, 200)), rng.standard_normal(30)
-    twins = np.tile(X[:, :100], 2)
+    X, y = rng.standard_normal((30, 210)), rng.standard_normal(30)
+    twins = np.tile(X[:, :105], 2)
     return {
         "gaussian": (X, y),
         "twins": (twins, y),
@@ -62,7 +62,7 @@ def test_wide_paths_are_optimal(kind, l1_ratio):
         assert elastic_net_violation(X, y, path, l1_ratio) < 1e-7
 
 
-def test_the_safety_net_does_not_cycle_among_near_twins():
+def test_the_solver_does_not_cycle_among_near_twins():
     rng = np.random.default_rng(0)
     designs = [wide_design("near twins", rng) for _ in range(422)]
     for X, y in (designs[404], designs[421]):
@@ -76,6 +76,16 @@ def test_a_long_path_with_large_blocks_is_optimal():
     y = X[:, :200].sum(1) + rng.standard_normal(310)
     path = jaxreg.lasso_path(X, y, [1.0, 0.01])
     assert path.df[-1] > 290
+    assert elastic_net_violation(X, y, path) < 1e-10
+
+
+@pytest.mark.slow
+def test_screening_in_float32_leaves_a_large_wide_path_exact():
+    rng = np.random.default_rng(0)
+    X = np.tile(rng.standard_normal((64, 4100)), 2)
+    y = X[:, :20].sum(1) + rng.standard_normal(64)
+    path = jaxreg.lasso_path(X, y, np.geomspace(2, 1e-5, 30))
+    assert path.df[-1] == 63
     assert elastic_net_violation(X, y, path) < 1e-10
 
 
@@ -220,7 +230,9 @@ def test_a_vmap_over_shuffled_penalties_is_one_path():
     lams = np.random.default_rng(0).permutation(np.geomspace(3, 0.01, 13))
     swept = jax.vmap(lambda lam: jaxreg.lasso(WIDE_X, WIDE_Y, lam))
     assert_allclose(swept(lams).coef, [jaxreg.lasso(WIDE_X, WIDE_Y, lam).coef for lam in lams])
-    assert "13x19x19" not in jax.jit(swept).lower(lams).as_text(), "one tableau for each lane"
+    each_lane = jax.jit(jax.vmap(lambda y: jaxreg.lasso(WIDE_X, y, 0.1))).lower(np.eye(13, 20))
+    assert "13x50x50x" in each_lane.as_text(), "the control"
+    assert "13x50x50x" not in jax.jit(swept).lower(lams).as_text(), "one tableau for each lane"
 
 
 @pytest.mark.parametrize("lam", [0.0, 0.05, 1.0])

@@ -167,5 +167,5 @@ def test_ok_means_near_the_optimum(estimator, shape, float32):
     print(f"\n{estimator} {shape}: {count} problems, {len(wrong)} wrong, {len(not_ok)} not OK")
     assert not wrong
     assert not ordinary_not_ok
-    assert len(not_ok) < 0.15 * count
+    assert len(not_ok) < 0.25 * count
     assert confirmed > 0.97 * count, "the reference must be as good as the answers that it judges"

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from jaxreg._least_squares.reductions import count, largest, total
+from jaxreg._core.reductions import count, every, largest, peak, total
 
 TERMS = np.random.default_rng(0).uniform(size=(100, 40))
 
@@ -27,3 +27,11 @@ def test_a_long_total_in_float32_does_not_drift_and_has_slope_one():
     assert_allclose(value, 10_000, rtol=1e-6)
     assert np.cumsum(terms)[-1] != pytest.approx(10_000, rel=1e-4)
     assert_array_equal(slope, 1)
+
+
+@pytest.mark.parametrize("length", [5, 100])
+def test_every_and_peak_miss_no_entry(length):
+    marked = np.eye(length + 1, length, dtype=bool)
+    assert jax.vmap(every)(~marked).tolist() == [False] * length + [True]
+    assert jax.vmap(peak)(np.where(marked, 2.0, -1.0)).tolist() == [2] * length + [0]
+    assert jax.vmap(peak)(np.where(marked, np.nan, 1.0)).tolist() == [np.inf] * length + [1]
