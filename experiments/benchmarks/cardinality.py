@@ -13,7 +13,6 @@ import numpy as np
 import jaxreg
 from experiments.benchmarks.datasets import read_table, spiked_rows
 from experiments.benchmarks.timing import best_time, mean_time
-from experiments.recovery import cardinality
 
 _K, _M = 3, 20
 _WIDE_SHAPE = (100, 200_000)
@@ -39,6 +38,9 @@ def very_wide(n: int, p: int) -> list[Row]:
 
 def against_scikit_learn(name: str, X: np.ndarray) -> list[Row]:
     """Warm times at equal counts. The search for scikit-learn's penalty is not timed."""
+    # Imported late, so that scikit-learn's memory does not count in the peak of `very_wide`.
+    from experiments.recovery import cardinality
+
     X = X - X.mean(axis=0)
     alpha = cardinality.alpha_for(X, _K, _K * _M)
     counts = np.count_nonzero(cardinality.peer_loadings(X, _K, alpha), axis=0)

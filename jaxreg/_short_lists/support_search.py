@@ -79,8 +79,6 @@ def largest_entries(values: Array, count: int) -> Array:
 
 
 def _best_of_many_starts(root: Array, count: Array) -> Array:
-    # Deflation can leave a tiny root, whose fourth powers would underflow in float32.
-    root = root / nonzero_or_one(jnp.abs(root).max())
     scores = _starting_scores(root)
     counts = jnp.full(len(scores), count)
     V = _truncated_power(root, scores, counts)
@@ -96,7 +94,11 @@ def _starting_scores(root: Array) -> Array:
     variance, so the last ensures that the answer is at least as good as the best single variable.
     """
     gram = root @ root.T
-    lengths = (root * (gram @ root)).sum(axis=0)
+    # Deflation can leave a tiny root, whose fourth powers would underflow. Scaling the root itself
+    # would take a copy of the table.
+    size = nonzero_or_one(jnp.trace(gram))
+    gram = gram / size
+    lengths = (root * (gram @ root)).sum(axis=0) / size
     longest = largest_entries(lengths, min(_N_COLUMN_STARTS, len(lengths)))
     most_variable = jnp.argmax((root * root).sum(axis=0)).astype(longest.dtype)
     _, eigenvectors = eigh(gram)
