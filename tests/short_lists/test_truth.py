@@ -1,8 +1,10 @@
 """Judge float32 answers by float64 ones on the same numbers, over tables of awkward kinds.
 
-As a script it takes a number of problems: `python -m tests.short_lists.test_truth 2000`.
+`JAXREG_PROBLEMS` sets their number. As a script it takes that as an argument, and counts the faults:
+`python -m tests.short_lists.test_truth 2000`.
 """
 
+import os
 import sys
 import warnings
 from collections import Counter
@@ -15,6 +17,7 @@ import jaxreg
 from jaxreg import Status
 from tests.short_lists.tables import KEY, adjusted_variance
 
+N_PROBLEMS = int(os.environ.get("JAXREG_PROBLEMS", "40"))
 SHAPES = ((40, 12), (16, 60))
 # A search can end on other variables after a near tie, so it is judged by what it explains.
 LIMITS = {"variance lost": 0.02, "variance misreported": 1e-4, "capped": 1e-4, "statistic": 1e-2}
@@ -65,7 +68,7 @@ def faults(seed):
 
 @pytest.mark.slow
 def test_float32_is_close_to_float64():
-    assert {seed: found for seed in range(40) if (found := faults(seed))} == {}
+    assert {seed: found for seed in range(N_PROBLEMS) if (found := faults(seed))} == {}
 
 
 if __name__ == "__main__":
