@@ -86,7 +86,9 @@ def test_bad_values_raise_and_name_the_argument(estimator):
             with pytest.raises(ValueError, match=r"(y|target) must be finite"):
                 estimator(BASE_X, np.where(BASE_Y > 5, value, BASE_Y))
     if estimator.has_setting:
-        with pytest.raises(ValueError, match=r"(lams?|bound|n_components|criterion) must be"):
+        with pytest.raises(
+            ValueError, match=r"(lams?|bound|n_components|n_nonzero|criterion) must be"
+        ):
             estimator(BASE_X, BASE_Y, -estimator.settings[0])
 
 

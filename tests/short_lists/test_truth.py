@@ -1,6 +1,6 @@
 """Judge float32 answers by float64 ones on the same numbers, over tables of awkward kinds.
 
-`JAXREG_PROBLEMS` sets their number. As a script it takes that as an argument, and counts the faults:
+`JAXREG_PROBLEMS` sets their number. As a script it takes that number, and counts the faults:
 `python -m tests.short_lists.test_truth 2000`.
 """
 
