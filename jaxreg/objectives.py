@@ -57,7 +57,7 @@ def ridge(
         lam: The penalty λ.
         weights: Row weights w, shape (n,). Weight 0 deletes the row, whatever it holds.
 
-    Example:
+    Examples:
         >>> from jaxreg import objectives
         >>> print(objectives.ridge([2.0], 0.0, [[1], [2]], [1, 2], 0.5))
         7.0
@@ -87,7 +87,7 @@ def lasso(
         weights: Row weights w, shape (n,). Weight 0 deletes the row, whatever it holds.
         penalty_weights: v, shape (p,). Where one is inf, any slope but 0 makes the value inf.
 
-    Example:
+    Examples:
         >>> from jaxreg import objectives
         >>> print(objectives.lasso([2.0], 0.0, [[1], [2]], [1, 2], 0.5))
         2.25
@@ -119,7 +119,7 @@ def elastic_net(
         weights: Row weights w, shape (n,). Weight 0 deletes the row, whatever it holds.
         penalty_weights: v, shape (p,). Where one is inf, any slope but 0 makes the value inf.
 
-    Example:
+    Examples:
         >>> from jaxreg import objectives
         >>> print(objectives.elastic_net([2.0], 0.0, [[1], [2]], [1, 2], 1.0, 0.5))
         3.25
@@ -144,7 +144,7 @@ def glasso(
         lam: The penalty, shape () or (p, p). Where it is inf, any entry but 0 makes the value inf.
         penalize_diagonal: Static. Whether the sum includes i = j.
 
-    Example:
+    Examples:
         >>> from jaxreg import objectives
         >>> print(objectives.glasso([[1.0]], [[2.0]], 0.5))
         2.5
@@ -169,7 +169,7 @@ def spca(
         lam: The penalty, shape () or (k,).
         ridge: The penalty on ‖B‖².
 
-    Example:
+    Examples:
         >>> from jaxreg import objectives
         >>> print(objectives.spca([[1], [0]], [[1], [0]], [[4, 0], [0, 1]], 0.5))
         1.5
@@ -202,7 +202,7 @@ def gas_pca(
         lam: The penalty, shape () or (k,).
         penalty_weights: v, shape (p, k); ones by default. The estimator uses 1/|A|.
 
-    Example:
+    Examples:
         >>> from jaxreg import objectives
         >>> print(objectives.gas_pca([[1], [0]], [[0.5], [0]], [[4, 0], [0, 1]], 1.0))
         1.5
@@ -229,7 +229,7 @@ def proximal_l1(step_size: "optax.ScalarOrSchedule", lam: Any) -> "optax.Gradien
         lam: A pytree prefix of the parameters. Each leaf is a number, or an array that broadcasts
             to the parameters below it; 0 frees a parameter and inf holds it at zero.
 
-    Example:
+    Examples:
         >>> import jax.numpy as jnp, optax
         >>> from jaxreg import objectives
         >>> step = optax.chain(optax.sgd(0.5), objectives.proximal_l1(0.5, 1.0))

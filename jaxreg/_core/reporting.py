@@ -66,7 +66,7 @@ def check(result: T) -> T:
     Returns:
         `result`, unchanged.
 
-    Example:
+    Examples:
         >>> import jax, jaxreg, numpy as np
         >>> fits = jax.vmap(lambda lam: jaxreg.glasso(np.eye(2), lam))(np.array([0.1, 0.2]))
         >>> jaxreg.check(fits) is fits

@@ -32,7 +32,7 @@ def polynomial_basis(X: ArrayLike, degree: int, *, interactions: bool = True) ->
     Returns:
         Shape (n, C(p + degree, p) − 1), or (n, p·degree) without interactions.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> print(jaxreg.polynomial_basis([[2, 3]], 2))
         [[2. 3. 4. 6. 9.]]

@@ -84,7 +84,7 @@ def moments(X: ArrayLike) -> Moments:
     Returns:
         `Moments`; NaN under `jit` if X is not finite or its variances leave the float's range.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> print(jaxreg.moments([[0, 1], [2, 5]]).cov)
         [[1. 2.]

@@ -46,7 +46,7 @@ def glasso(
     Returns:
         The precision matrix, its inverse and its number of edges.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> fit = jaxreg.glasso([[1.0, 0.5], [0.5, 1.0]], 0.1)
         >>> print(f"{fit.precision[0, 0]:.4f}", fit.n_edges)
@@ -84,7 +84,7 @@ def quic(
     Returns:
         The precision matrix, its inverse and its number of edges.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> fit = jaxreg.quic([[1.0, 0.5], [0.5, 1.0]], 0.1, penalize_diagonal=False)
         >>> print(f"{fit.precision[0, 0]:.4f}")

@@ -51,7 +51,7 @@ def glasso_lams(
     Returns:
         The penalties, shape (n_lams,); NaN under `jit` if the input is invalid.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> print(jaxreg.glasso_lams([[2.0, -0.5], [-0.5, 1.0]], n_lams=3))
         [0.5   0.05  0.005]
@@ -86,7 +86,7 @@ def glasso_path(
     Returns:
         A `PrecisionFit` whose fields have a leading axis of length m, in the order of `lams`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> cov = [[1.0, 0.5, 0.1], [0.5, 1.0, 0.3], [0.1, 0.3, 1.0]]
         >>> print(jaxreg.glasso_path(cov, [0.6, 0.4, 0.2]).n_edges)

@@ -89,7 +89,7 @@ def glasso_select(
     Returns:
         A `GraphSelection`.
 
-    Example:
+    Examples:
         >>> import jaxreg, numpy as np
         >>> cov = np.array([[1.0, 0.5, 0.0], [0.5, 1.0, 0.0], [0.0, 0.0, 1.0]])
         >>> chosen = jaxreg.glasso_select(None, jaxreg.Moments(cov=cov, n=100), [0.6, 0.4, 0.1])

@@ -70,7 +70,7 @@ def glm(
     Returns:
         A `GLMFit`. Its status is `NO_SOLUTION` if unpenalised columns separate the classes.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = [[-1], [-1], [1], [1]], [0, 0, 1, 1]
         >>> print(jaxreg.glm(X, y, 0.1, family="binomial").predict([[1]]).round(4))
@@ -138,7 +138,7 @@ def glm_path(
     Returns:
         A `GLMFit` whose fields have a leading axis of length m.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = [[-1], [-1], [1], [1]], [0, 0, 1, 1]
         >>> print(jaxreg.glm_path(X, y, [1.0, 0.1], family="binomial").df)
@@ -205,7 +205,7 @@ def glm_lams(
     Returns:
         The penalties, shape (n_lams,); NaN under `jit` if the input is invalid.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = [[-1], [-1], [1], [1]], [0, 0, 1, 1]
         >>> print(jaxreg.glm_lams(X, y, family="binomial", n_lams=3, min_ratio=0.01).round(6))

@@ -129,7 +129,7 @@ def glm_cv(
     Returns:
         A `GLMCV`.
 
-    Example:
+    Examples:
         >>> import jax, jaxreg, numpy as np
         >>> X, noise = np.split(np.random.default_rng(0).normal(size=(80, 4)), [3], axis=1)
         >>> y = 2 * X[:, 0] > noise[:, 0]

@@ -57,7 +57,7 @@ def glm(
         penalty_weights: v, shape (p,). A non-zero slope of infinite weight costs infinitely much.
         weights: Row weights w, shape (n,).
 
-    Example:
+    Examples:
         >>> from jaxreg import objectives
         >>> print(objectives.glm([0.0], 0.0, [[1], [2]], [0, 3], 0.5, family="poisson"))
         1.0

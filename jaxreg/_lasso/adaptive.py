@@ -61,7 +61,7 @@ def adaptive_lasso(
     Returns:
         A `LassoFit`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [3.5, 2.5, -2.5, -3.5]
         >>> print(jaxreg.adaptive_lasso(X, y, 0.3).coef.round(6))

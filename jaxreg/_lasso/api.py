@@ -49,7 +49,7 @@ def lasso(
     Returns:
         A `LassoFit`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [3.5, 2.5, -2.5, -3.5]
         >>> print(jaxreg.lasso(X, y, 1.0).coef.round(6))
@@ -98,7 +98,7 @@ def elastic_net(
     Returns:
         A `LassoFit`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [3.5, 2.5, -2.5, -3.5]
         >>> print(jaxreg.elastic_net(X, y, 2.0, 0.5).coef.round(6))
@@ -146,7 +146,7 @@ def lasso_path(
     Returns:
         A `LassoFit` whose fields have a leading axis of length m.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [3.5, 2.5, -2.5, -3.5]
         >>> print(jaxreg.lasso_path(X, y, [4.0, 1.0, 0.1]).df)
@@ -187,7 +187,7 @@ def lasso_constrained(
     Returns:
         A `LassoFit` whose `lam` is the equivalent penalty, or 0 if the bound is slack.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [3.5, 2.5, -2.5, -3.5]
         >>> print(jaxreg.lasso_constrained(X, y, 2.0).lam.round(6))
@@ -238,7 +238,7 @@ def lasso_lams(
     Returns:
         The penalties, shape (n_lams,); NaN under `jit` if the input is invalid.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [3.5, 2.5, -2.5, -3.5]
         >>> print(jaxreg.lasso_lams(X, y, n_lams=3, min_ratio=0.01).round(6))

@@ -99,7 +99,7 @@ def lasso_cv(
     Returns:
         A `LassoCV`.
 
-    Example:
+    Examples:
         >>> import jax, jaxreg, numpy as np
         >>> X, noise = np.split(np.random.default_rng(0).normal(size=(50, 4)), [3], axis=1)
         >>> y = 3 * X[:, 0] + noise[:, 0]

@@ -89,7 +89,7 @@ def gram_lasso(
     Returns:
         A `GramFit`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> print(jaxreg.gram_lasso([[1, 0], [0, 1]], [3, 0.5], 1).coef.round(6))
         [2. 0.]

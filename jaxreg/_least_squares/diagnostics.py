@@ -57,7 +57,7 @@ def ols_diagnostics(
     Returns:
         `Diagnostics`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
         >>> print(jaxreg.ols_diagnostics(jaxreg.ols(X, y), X, y).leverage.round(2))

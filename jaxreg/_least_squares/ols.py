@@ -56,7 +56,7 @@ def ols(
     Returns:
         An `OLSFit`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> fit = jaxreg.ols([[0], [1], [2], [3]], [1, 3, 4, 8])
         >>> print(fit.params.round(2), fit.t_test().p_value.round(3))

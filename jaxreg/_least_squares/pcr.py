@@ -61,7 +61,7 @@ def pcr(
     Returns:
         A `LinearFit`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> X = [[2, 0], [-2, 0], [0, 1], [0, -1]]
         >>> print(abs(jaxreg.pcr(X, [2, -2, 1, -1], 1).coef).round(3))

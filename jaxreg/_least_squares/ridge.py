@@ -99,7 +99,7 @@ def ridge(
     Returns:
         A `RidgeFit`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> print(jaxreg.ridge([[0], [1], [2]], [0, 2, 4], 2.0).coef.round(3))
         [1.]
@@ -141,7 +141,7 @@ def ridge_constrained(
     Returns:
         The ridge fit at the equivalent penalty `lam`: 0 if the bound is slack, inf if it is 0.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> print(jaxreg.ridge_constrained([[0], [1], [2]], [0, 2, 4], 1.0).lam.round(3))
         2.0
@@ -185,7 +185,7 @@ def ridge_risk(
     Returns:
         A `RidgeRisk`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> print(jaxreg.ridge_risk([1.0], [1.0], 1.0, 1.0).ratio)
         [0.5]

@@ -101,7 +101,7 @@ def pca(data: ArrayLike | Moments, n_components: int, *, standardize: bool = Fal
     Returns:
         A `PCAFit`. Components past the rank have variance 0; with one row it is NaN.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> print(jaxreg.pca([[3, 4], [-3, -4], [0, 0]], 1).loadings.T.round(6))
         [[0.6 0.8]]

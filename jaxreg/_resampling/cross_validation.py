@@ -63,7 +63,7 @@ def cross_validate(
         progress: Whether a plain call shows a progress bar, which needs tqdm, and can be ended by
             Ctrl-C. Inside `jit`, `vmap` or `grad` it does nothing.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> print(jaxreg.cross_validate(None, lambda train, test: test.sum(), [1, 2, 3, 4, 5], 2))
         [6 9]
@@ -109,7 +109,7 @@ def cross_predict(
     Returns:
         What `fn` returns, with one entry along axis 0 for each row of `data`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> print(jaxreg.cross_predict(None, lambda train, test: test - train.sum(), [1, 2, 3], 2))
         [-2 -1  0]

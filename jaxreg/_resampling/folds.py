@@ -40,7 +40,7 @@ def make_folds(
     Returns:
         Integers from 0 to `n_folds` − 1, shape (n_rows,).
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> print(jaxreg.make_folds(None, 6, 2, strata=["a", "a", "a", "a", "b", "b"]))
         [0 1 0 1 0 1]

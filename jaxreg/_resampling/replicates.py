@@ -42,7 +42,7 @@ def replicate(
         progress: Whether a plain call shows a progress bar, which needs tqdm, and can be ended by
             Ctrl-C. Inside `jit`, `vmap` or `grad` it does nothing.
 
-    Example:
+    Examples:
         >>> import jax, jaxreg
         >>> jaxreg.replicate(jax.random.key(0), lambda k: jax.random.normal(k, (2,)), 5).shape
         (5, 2)
@@ -80,7 +80,7 @@ def bootstrap(
         progress: Whether a plain call shows a progress bar, which needs tqdm, and can be ended by
             Ctrl-C. Inside `jit`, `vmap` or `grad` it does nothing.
 
-    Example:
+    Examples:
         >>> import jax, jaxreg
         >>> jaxreg.bootstrap(jax.random.key(0), lambda x: x.mean(), [1.0, 2.0, 4.0], 100).shape
         (100,)

@@ -68,7 +68,7 @@ def select(fold_errors: ArrayLike, *, rule: str = "min") -> Array:
         Indices into the m models, shape (...). Where no model can be chosen, a plain call raises
         `ValueError` and compiled code gives −1.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> errors = [[9.0, 4.2, 4.0], [8.0, 2.1, 2.0]]
         >>> print(jaxreg.select(errors), jaxreg.select(errors, rule="1se"))

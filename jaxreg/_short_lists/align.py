@@ -44,7 +44,7 @@ def align(fit: Fit, reference: PCAFit | ArrayLike) -> Fit:
     Returns:
         A result of the same type. Under `jit`, a reference that is not finite makes it NaN.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> fit = jaxreg.pca([[2, 0], [-2, 0], [0, 1], [0, -1]], 2)
         >>> print(jaxreg.align(fit, [[0, -1], [1, 0]]).variance.round(2))

@@ -43,7 +43,7 @@ def cap_rows(X: ArrayLike, *, cap: ArrayLike = 1.25) -> Array:
         Rows in the units of X, shape (n, p); those within the limit are unchanged. If more than
         half of the rows coincide, all are. Under `jit`, bad input gives NaN.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> print(jaxreg.cap_rows([[-100], [-1], [0], [1], [100]], cap=2).T.round(3))
         [[-2. -1.  0.  1.  2.]]

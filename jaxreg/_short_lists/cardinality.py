@@ -85,7 +85,7 @@ def cardinality_pca(
     Returns:
         A `CardinalityFit`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> cov = [[2.0, 1.5, 0.1], [1.5, 2.0, 0.1], [0.1, 0.1, 3.0]]
         >>> print(jaxreg.cardinality_pca(jaxreg.Moments(cov=cov, n=50), 1, 2).loadings.T.round(3))

@@ -31,7 +31,7 @@ def discoveries(p_value: ArrayLike, rate: ArrayLike = 0.1, *, axis: int) -> Arra
     Returns:
         Booleans, shaped like `p_value`. Under `jit`, bad input selects nothing in its family.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> print(jaxreg.discoveries([0.04, 0.6, 0.03, 0.2], 0.1, axis=-1))
         [ True False  True False]

@@ -49,7 +49,7 @@ def loading_test(fit: PCAFit, X: ArrayLike) -> TTest:
         A `TTest` whose fields have shape (p, k); `interval()` gives confidence limits. A component
         that is empty, or that repeats earlier ones, has estimates of 0 and NaN for the rest.
 
-    Example:
+    Examples:
         >>> import jaxreg, numpy as np
         >>> rng = np.random.default_rng(0)
         >>> X = rng.normal(size=(50, 5)) + rng.normal(size=(50, 1)) * [3, 3, 3, 0, 0]

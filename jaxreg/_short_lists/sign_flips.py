@@ -104,7 +104,7 @@ def component_test(
     Returns:
         A `ComponentTest`.
 
-    Example:
+    Examples:
         >>> import jax, jaxreg, numpy as np
         >>> rng = np.random.default_rng(0)
         >>> X = rng.normal(size=(50, 8)) + 2 * rng.normal(size=(50, 1))

@@ -117,7 +117,7 @@ def stability(
     Returns:
         A `Stability`.
 
-    Example:
+    Examples:
         >>> import jax, jaxreg, numpy as np
         >>> X = np.random.default_rng(0).normal(size=(40, 3))
         >>> lasso = lambda data: jaxreg.lasso(*data, 0.5)

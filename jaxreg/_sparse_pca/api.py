@@ -53,7 +53,7 @@ def spca(
     Returns:
         A `SparsePCAFit`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> cov = [[2.0, 1.5, 0.1], [1.5, 2.0, 0.1], [0.1, 0.1, 1.0]]
         >>> print(jaxreg.spca(jaxreg.Moments(cov=cov, n=50), 1, 0.5).loadings.T.round(3))
@@ -112,7 +112,7 @@ def sas_pca(
     Returns:
         A `SparsePCAFit`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> cov = [[2.0, 1.5, 0.1], [1.5, 2.0, 0.1], [0.1, 0.1, 1.0]]
         >>> print(jaxreg.sas_pca(jaxreg.Moments(cov=cov, n=50), 1).n_nonzero)
@@ -174,7 +174,7 @@ def gas_pca(
     Returns:
         A `SparsePCAFit`.
 
-    Example:
+    Examples:
         >>> import jaxreg
         >>> cov = [[2.0, 1.5, 0.1], [1.5, 2.0, 0.1], [0.1, 0.1, 1.0]]
         >>> print(jaxreg.gas_pca(jaxreg.Moments(cov=cov, n=50), 1).n_nonzero)
