@@ -1,7 +1,7 @@
 """Means and covariances, which can stand in for the data in PCA and sparse PCA."""
 
 import dataclasses
-from typing import Any
+from typing import Any, overload
 
 import jax.numpy as jnp
 import numpy as np
@@ -113,6 +113,10 @@ def as_data(data: Any) -> Data:
     return Moments(cov=cov, n=as_static_count("n", data.n), mean=mean)
 
 
+@overload
+def padded(data: Array, *other_arguments: Any) -> Array | PaddedRows: ...
+@overload
+def padded(data: Data, *other_arguments: Any) -> CoreData: ...
 def padded(data: Data, *other_arguments: Any) -> CoreData:
     """What to hand to a core: in a plain call, rows are padded to one of a few lengths."""
     if isinstance(data, Moments) or not can_pad(data, other_arguments):

@@ -1,7 +1,7 @@
 """Match one fit's components to another's. Their order and signs are otherwise arbitrary."""
 
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -64,7 +64,7 @@ def _align(fit: Fit, reference: Array) -> Fit:
     match = jnp.vectorize(_match, signature="(p,k),(p,k)->(k),(k)")
     target = jnp.broadcast_to(reference.astype(fit.loadings.dtype), fit.loadings.shape)
     order, flipped = match(*lax.stop_gradient((fit.loadings, target)))
-    moved = {}
+    moved: dict[str, Any] = {}
     for name in _SUMMARIES:
         if hasattr(fit, name):
             moved[name] = jnp.take_along_axis(getattr(fit, name), order, axis=-1)

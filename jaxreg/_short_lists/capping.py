@@ -81,7 +81,7 @@ def cap_about_centre(X: Array, is_real: Array, cap: Array | float) -> Capped:
     can_cap = 2 * (is_real & (sizes == 0)).sum() <= is_real.sum()
 
     def reweigh(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        centre, _ = state
+        centre = state[0]
         # Each row has its own unit, since the square of a gross outlier can overflow.
         row_unit = jnp.maximum(unit, lax.stop_gradient(jnp.abs(centre).max()))
         relative = (shifted - centre[None]) / row_unit[:, None]

@@ -9,7 +9,7 @@ from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import blank_if_failed, not_differentiable
 from jaxreg._core.factorisations import qr_triangle
 from jaxreg._core.linalg import nonzero_or_one, safe_sqrt
-from jaxreg._core.reporting import checked
+from jaxreg._core.reporting import Advice, checked
 from jaxreg._core.results import Status, make_info, result
 from jaxreg._core.validity import NON_NEGATIVE, all_valid
 from jaxreg._data.gram import Gram, Quadratic
@@ -107,7 +107,7 @@ def cardinality_pca(
         table = padded(data, *settings)
         return _cardinality_pca(table, *settings, k=k, measure=measure, standardize=standardize)
 
-    advice = {
+    advice: Advice = {
         Status.INVALID_INPUT: lambda _: why_invalid(data, standardize),
         Status.NOT_CONVERGED: "after max_iter steps the loadings are not yet stationary on their "
         "variables; raise max_iter or tol, or lower n_components if the last explain very little",
@@ -148,7 +148,7 @@ def _cardinality_pca(
     kept = (loadings != 0).sum(axis=1, dtype=jnp.int32)
     info = make_info(
         error=ascent.error,
-        n_iter=ascent.count,
+        n_iter=ascent.n_steps,
         valid=valid,
         converged=ascent.error <= tol,
         nonempty=kept.all(),

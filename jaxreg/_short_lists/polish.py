@@ -31,7 +31,7 @@ class _Exchange(NamedTuple):
     best: Array
     best_total: Array
     movement: Array
-    count: Array
+    n_steps: Array
 
 
 class Ascent(NamedTuple):
@@ -42,7 +42,7 @@ class Ascent(NamedTuple):
         error: Its largest entry in size: the distance from stationarity.
         length: The multiple of `step` to try next.
         to_beat: The total that the next trial must reach.
-        count: The number of trials so far.
+        n_steps: The number of trials so far.
     """
 
     V: Array
@@ -50,7 +50,7 @@ class Ascent(NamedTuple):
     error: Array
     length: Array
     to_beat: Array
-    count: Array
+    n_steps: Array
 
 
 def exchange_variables(root: Array, V: Array, counts: Array, measure: str) -> Array:
@@ -64,15 +64,15 @@ def exchange_variables(root: Array, V: Array, counts: Array, measure: str) -> Ar
         moved = keep_largest(state.V + here.step, counts, state.V != 0)
         better = here.total > state.best_total
         return _Exchange(
-            V=jnp.where(turn == state.count % n_turns, moved, state.V),
+            V=jnp.where(turn == state.n_steps % n_turns, moved, state.V),
             best=jnp.where(better, state.V, state.best),
             best_total=jnp.where(better, here.total, state.best_total),
             movement=jnp.abs(moved - state.V).max(),
-            count=state.count + 1,
+            n_steps=state.n_steps + 1,
         )
 
     def is_moving(state: _Exchange) -> Array:
-        return (state.movement > _SETTLED) & (state.count < MOST_STEPS * n_turns)
+        return (state.movement > _SETTLED) & (state.n_steps < MOST_STEPS * n_turns)
 
     zero = jnp.zeros((), root.dtype)
     return lax.while_loop(is_moving, step, _Exchange(V, V, zero, zero + 1, jnp.int32(0))).best
@@ -80,18 +80,18 @@ def exchange_variables(root: Array, V: Array, counts: Array, measure: str) -> Ar
 
 def refine(root: Array, V: Array, measure: str, tol: Array, max_iter: Array) -> Ascent:
     """Climb to a stationary point on the supports of V. No variance is lost, but for rounding."""
-    count = jnp.int32(0)
+    n_earlier = jnp.int32(0)
     if root.shape[1] >= VERY_WIDE:
         columns, fits = working_set(V, jnp.zeros_like(V[0]))
         limit = jnp.where(fits, max_iter, 0)
-        narrow = _ascend(root[:, columns], V[:, columns], measure, tol, count, limit)
+        narrow = _ascend(root[:, columns], V[:, columns], measure, tol, n_earlier, limit)
         V = jnp.where(fits, V.at[:, columns].set(narrow.V), V)
-        count = narrow.count
-    return _ascend(root, V, measure, tol, count, max_iter)
+        n_earlier = narrow.n_steps
+    return _ascend(root, V, measure, tol, n_earlier, max_iter)
 
 
 def _ascend(
-    root: Array, V: Array, measure: str, tol: Array, count: Array, max_iter: Array
+    root: Array, V: Array, measure: str, tol: Array, n_earlier: Array, max_iter: Array
 ) -> Ascent:
     support = V != 0
     slack = 1 - _ROUNDING_ULPS * epsilon(root)
@@ -109,17 +109,17 @@ def _ascend(
         )
         length = jnp.minimum(length, _LONGEST_MOVE / nonzero_or_one(error))
         to_beat = jnp.where(
-            state.count < count, total, _MEMORY * state.to_beat + (1 - _MEMORY) * total
+            state.n_steps < n_earlier, total, _MEMORY * state.to_beat + (1 - _MEMORY) * total
         )
-        accepted = Ascent(trial, step, error, length, to_beat, state.count + 1)
-        refused = state._replace(length=state.length / 4, count=state.count + 1)
+        accepted = Ascent(trial, step, error, length, to_beat, state.n_steps + 1)
+        refused = state._replace(length=state.length / 4, n_steps=state.n_steps + 1)
         is_gain = total >= slack * state.to_beat
         return Ascent(*(jnp.where(is_gain, *pair) for pair in zip(accepted, refused, strict=True)))
 
     def is_unfinished(state: Ascent) -> Array:
-        return (state.count < count) | ((state.error > tol) & (state.count < max_iter))
+        return (state.n_steps < n_earlier) | ((state.error > tol) & (state.n_steps < max_iter))
 
     # A first, uncounted trial with no step evaluates V, so the measure is compiled only once.
     zero = jnp.zeros((), root.dtype)
-    start = Ascent(V, jnp.zeros_like(V), zero, zero + 0.5, zero, count - 1)
+    start = Ascent(V, jnp.zeros_like(V), zero, zero + 0.5, zero, n_earlier - 1)
     return lax.while_loop(is_unfinished, attempt, start)

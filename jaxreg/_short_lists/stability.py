@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ESTIMATES = ("loadings", "precision", "coef")
+_FAILURES = (Status.INVALID_INPUT, Status.NO_SOLUTION)
 _NO_DERIVATIVE = "selection frequencies are counts, and have no derivative"
 
 
@@ -68,7 +69,7 @@ class Stability(Named):
         """
         model = chosen_model(self.fit)
         rows = variable_names(self, names, count_variables(model))
-        frequency = self.frequency
+        frequency = np.asarray(self.frequency)
         if hasattr(model, "precision"):
             columns = dict(enumerate(np.moveaxis(frequency, -1, 0)))
             return as_frame(columns, rows).set_axis(rows, axis=1)
@@ -214,7 +215,7 @@ def _report_refits(info: Info) -> None:
     if not is_concrete(info):
         return
     counts, total = count_statuses(info.status), info.status.size
-    failures = {code: count for code, count in counts.items() if has_failed(np.asarray(code))}
+    failures = {code: counts[code] for code in _FAILURES if code in counts}
     if failures:
         kinds = ", ".join(f"{count} {code.name}" for code, count in failures.items())
         warn(

@@ -34,7 +34,7 @@ class _Power(NamedTuple):
     V: Array
     scores: Array
     movement: Array
-    count: Array
+    n_steps: Array
 
 
 class _Deflation(NamedTuple):
@@ -114,10 +114,10 @@ def _truncated_power(root: Array, scores: Array, counts: Array) -> Array:
         movement = jnp.abs(moved - state.V).max()
         if root.shape[1] >= VERY_WIDE:
             moved = _settle_on_working_set(root, moved, products, counts)
-        return _Power(moved, moved @ root.T, movement, state.count + 1)
+        return _Power(moved, moved @ root.T, movement, state.n_steps + 1)
 
     def is_moving(state: _Power) -> Array:
-        return (state.movement > _SETTLED) & (state.count < MOST_STEPS)
+        return (state.movement > _SETTLED) & (state.n_steps < MOST_STEPS)
 
     nothing = jnp.zeros((len(scores), root.shape[1]), root.dtype)
     start = _Power(nothing, scores, jnp.ones((), root.dtype), jnp.int32(0))

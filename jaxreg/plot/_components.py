@@ -191,7 +191,7 @@ def _draw_stability_path(
     ax: Axes, lams: np.ndarray, frequency: np.ndarray, labels: list[str]
 ) -> None:
     order, ranking = np.argsort(lams), np.argsort(-np.nansum(frequency, axis=0), kind="stable")
-    named, others = np.split(ranking[frequency.any(axis=0)[ranking]], [_MOST_CURVES_NAMED])
+    named, others = np.split(ranking[frequency[:, ranking].any(axis=0)], [_MOST_CURVES_NAMED])
     ax.plot(lams[order], frequency[order][:, others], color="0.8", linewidth=0.6)
     lines = ax.plot(lams[order], frequency[order][:, named])
     ax.legend(lines, [labels[j] for j in named], fontsize="small")
