@@ -34,6 +34,10 @@ _MAX_IDLE_ROUNDS = 300
 # After this many of them the steps are mostly rounding, which also flips the signs of loadings near
 # zero. Momentum then ignores signs, and lasts this long at least, so that any true drift adds up.
 _AVERAGED_ROUNDS = 40
+# A B-step that rounding keeps inaccurate spends hundreds of Newton steps. After this many such
+# rounds the alternation gives up. An error within this part of `tol` is never counted.
+_MAX_UNSOLVED_ROUNDS = 60
+_SOLVED_PART_OF_TOL = 0.1
 # No work is spent on an error below this many rounding units, whatever `tol` is.
 _ROUNDING_ULPS = 16
 # Momentum is dropped after a move of greater squared length, too long for `reorthonormalised`.
@@ -64,6 +68,7 @@ class Iterate(NamedTuple):
         distance: In float32, the estimated angle to the stationary point; otherwise 0.
         landmark: Where the targets were when they last left a standstill's range.
         idle_rounds: The rounds since then.
+        unsolved_rounds: How many B-steps have ended with an error that would rule out OK.
         count: The rounds run.
     """
 
@@ -76,6 +81,7 @@ class Iterate(NamedTuple):
     distance: Array
     landmark: Array
     idle_rounds: Array
+    unsolved_rounds: Array
     count: Array
 
 
@@ -88,14 +94,15 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
     def run(last: Iterate) -> Iterate:
         A = last.next_A
         loadings = next_loadings(cov, A, lam, ridge, tol, last.loadings)
-        B = loadings.B
+        B, b_error = loadings.B, loadings.errors.max()
         wanted = a_step(cov, A, B)
         step, move = wanted - A, wanted - last.wanted
         age = jnp.where(_keeps_momentum(last, B, step, move), last.age + 1, 0)
-        distance = last.distance
+        distance, allowed_b_error = last.distance, tol
         if in_float32:
             rates = convergence_rates(cov.times(B), A, B, lam, settings.next_variance)
             distance = (turns(step, A) / rates).max()
+            allowed_b_error = jnp.clip(_OK_DISTANCE * rates.min(), _SOLVED_PART_OF_TOL * tol, tol)
             # A short step means little while momentum carries the targets across a flat stretch.
             distance = jnp.maximum(distance, last.age * jnp.abs(move).max() / 2)
         travelled = jnp.abs(wanted - last.landmark).max() > _STANDSTILL_ULPS * epsilon(A)
@@ -105,15 +112,17 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
             wanted=wanted,
             next_A=reorthonormalised(wanted + age / (age + 3) * move),
             age=age,
-            error=jnp.maximum(loadings.errors.max(), jnp.abs(step).max()),
+            error=jnp.maximum(b_error, jnp.abs(step).max()),
             distance=distance,
             landmark=jnp.where(travelled, wanted, last.landmark),
             idle_rounds=jnp.where(travelled, 0, last.idle_rounds + 1),
+            unsolved_rounds=last.unsolved_rounds + (b_error > allowed_b_error).astype(jnp.int32),
             count=last.count + 1,
         )
 
     def unfinished(now: Iterate) -> Array:
         stalled = now.idle_rounds >= _MAX_IDLE_ROUNDS
+        stalled |= now.unsolved_rounds >= _MAX_UNSOLVED_ROUNDS
         return (
             (_error_to_aim(now.error, now.distance, tol) > tol)
             & ~stalled
@@ -131,6 +140,7 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
         distance=jnp.zeros_like(tol),
         landmark=start,
         idle_rounds=none,
+        unsolved_rounds=none,
         count=none,
     )
     end = lax.while_loop(unfinished, run, first)
