@@ -29,14 +29,18 @@ def graph_path(p: int, min_ratio: float) -> Case:
     def path(cov: Any, lams: Any) -> Any:
         return jaxreg.glasso_path(cov, lams, tol=tol)
 
-    def separate(cov: Any, lams: Any) -> Any:
+    def compiled_loop(cov: Any, lams: Any) -> Any:
         return jax.lax.map(lambda lam: jaxreg.glasso(cov, lam, tol=tol), lams)
+
+    def plain_calls(cov: Any, lams: Any) -> Any:
+        return [jaxreg.glasso(cov, lam, tol=tol).precision for lam in lams]
 
     precision = attrgetter("precision")
     return Case(
         [
-            Run(name, fit, (cov, lams), precision)
-            for name, fit in [("path", path), ("separate fits", separate)]
+            Run("glasso_path", path, (cov, lams), precision),
+            Run("30 calls of glasso", plain_calls, (cov, lams), np.stack),
+            Run("30 fits in a compiled loop", jax.jit(compiled_loop), (cov, lams), precision),
         ],
         shared={"cov": cov, "lams": lams},
         violation=_worst_on_path,
@@ -74,7 +78,7 @@ def _worst_on_path(problem: Problem, answer: np.ndarray) -> float:
 
 def _measure_run(case: Case, run: Run) -> Row:
     assert run.answer is not None
-    program, args = jax.jit(run.function), jax.device_put(run.args)
+    program, args = run.function, run.args
     violation = case.worst_violation(run.answer(program(*args)), 1)
     seconds = best_time(
         lambda: mean_time(lambda: jax.block_until_ready(program(*args)), time.process_time)

@@ -41,6 +41,8 @@ _FIRST_SHIFT = 3e-4
 _CENTRED = 0.25
 # The shift falls by this fraction of an estimate of the least eigenvalue, to stay just inside.
 _SHIFT_FRACTION = 0.9
+# If a step this short still seems to lose, the slope itself is rounding, and the search ends.
+_SHORTEST_STRICT = 1 / 64
 
 
 class _Point(NamedTuple):
@@ -132,9 +134,7 @@ def _certify_candidate(problem: Problem, state: _Ascent) -> _Ascent:
 def _newton_step(problem: Problem, state: _Ascent) -> _Ascent:
     """Make the pending move, and find the next one with its candidate for Θ."""
     old = state.point
-    # Whole steps can go round a cycle whose losses are taken for rounding. Half a step ends it.
-    step = jnp.where(state.setbacks % 2 == 1, state.move.step / 2, state.move.step)
-    point = _line_search(problem, old, state.move._replace(step=step))
+    point = _line_search(problem, old, state.move, strict=state.setbacks > 0)
     inverse = point.inverse
 
     # The system is solved to one or two digits. What a rough step leaves on the zeros of Θ is
@@ -163,10 +163,13 @@ def _newton_step(problem: Problem, state: _Ascent) -> _Ascent:
     )
 
 
-def _line_search(problem: Problem, point: _Point, move: _Move) -> _Point:
+def _line_search(problem: Problem, point: _Point, move: _Move, *, strict: Array) -> _Point:
     """Backtrack along the clipped move until W is positive definite and log det W has not fallen.
 
     The first search has no point to move from, and takes the first safe `_starting_point` instead.
+
+    Clipped steps can go round a cycle whose losses pass for rounding in log det W. A `strict` search
+    also measures the gain by the trapezium rule on the slope W⁻¹, which does not cancel.
     """
     is_first = jnp.isnan(point.log_det)
     least = jnp.where(is_first | (move.shift_fall > 0), -jnp.inf, point.log_det - move.noise)
@@ -182,7 +185,9 @@ def _line_search(problem: Problem, point: _Point, move: _Move) -> _Point:
         log_det, risk = reduce_together(
             sums=(log_pivots,), maxima=(jnp.diagonal(inverse) * margin,)
         )
-        accepted = (log_det > least) & ((risk <= 1) | ~is_first)
+        gain = jnp.vdot(point.inverse + inverse, offset - point.offset)
+        loses = strict & (gain < 0) & (length > _SHORTEST_STRICT) & (move.shift_fall == 0)
+        accepted = (log_det > least) & ~loses & ((risk <= 1) | ~is_first)
         return accepted, _Point(offset, shift, inverse, log_det)
 
     _, trial = backtrack(attempt, point, point.offset.dtype)

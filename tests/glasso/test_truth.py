@@ -47,6 +47,12 @@ def test_ok_is_never_wrong_and_is_the_status_wherever_float32_suffices(name):
     assert counts["resolvable"] > N_PROBLEMS / 4
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [415, 1446, 1710])
+def test_steps_whose_losses_pass_for_rounding_do_not_cycle(seed):
+    assert SOLVERS["glasso"](*degenerate_problem(seed)).info.ok
+
+
 def test_the_gap_tells_the_optimum_from_a_matrix_near_it():
     cov, lam = np.array([[1, 0.5], [0.5, 1]]), 0.1 * (1 - np.eye(2))
     best = np.linalg.inv(cov - lam)
