@@ -91,6 +91,11 @@ def estimate_gap(
 ) -> tuple[Array, Array]:
     """Each lane's gap in the objective, and whether its coefficients are in doubt."""
     squared, curvature = sizes.squared_violation, _least_curvature(problem, state)
+    if problem.loss.family == "multinomial":
+        # Along a shift of all classes the loss is flat, and only a group's norm curves.
+        norm = penalty.norm(state.iterate.coef)
+        of_norms = jnp.where((norm > 0) & (penalty.l1 > 0), penalty.l1 / norm, jnp.inf)
+        curvature = jnp.minimum(curvature, -lane_max(-of_norms))
     if penalty.l2 is not None:
         curvature = jnp.maximum(curvature, -lane_max(-penalty.l2[1:]))
     is_near = jnp.sqrt(squared) <= _DISTANCE_PER_TOL * tol * sizes.coef * curvature

@@ -80,12 +80,13 @@ class Penalty:
         return self._l1_gradient(coef) + self._l2_gradient(coef)
 
     def curvature(self, coef: Array) -> Array | float:
-        """The diagonal of the Hessian. A group's norm curves across its direction."""
+        """The Hessian's diagonal, averaged over responses so that it treats classes alike."""
         of_ridge = 0.0 if self.l2 is None else self.l2
         if self.is_entrywise(coef):
             return of_ridge
         norm = self.norm(coef)
-        across = jnp.maximum(1 - (coef / norm) ** 2, 0)
+        # A group's norm curves across its direction, and not along it.
+        across = jnp.maximum(1 - ((coef / norm) ** 2).mean(axis=1, keepdims=True), 0)
         return of_ridge + jnp.where(norm > 0, self.l1 / norm * across, 0)
 
     def prox(self, point: Array, step: Array) -> Array:
