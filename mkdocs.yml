@@ -5,6 +5,7 @@ exclude_docs: |
   *.py
   __pycache__/
 hooks: [docs/hooks.py]
+extra_css: [tables.css]
 validation:
   omitted_files: warn
   anchors: warn
@@ -35,6 +36,7 @@ plugins:
             line_length: 80
             members_order: source
             inherited_members: true
+            merge_init_into_class: true
             filters: ["!^_"]
             docstring_section_style: list
             docstring_options: {returns_multiple_items: false}

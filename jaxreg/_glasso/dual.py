@@ -168,8 +168,8 @@ def _line_search(problem: Problem, point: _Point, move: _Move, *, strict: Array)
 
     The first search has no point to move from, and takes the first safe `_starting_point` instead.
 
-    Clipped steps can go round a cycle whose losses pass for rounding in log det W. A `strict` search
-    also measures the gain by the trapezium rule on the slope W⁻¹, which does not cancel.
+    Clipped steps can go round a cycle whose losses pass for rounding in log det W. A `strict`
+    search also measures the gain by the trapezium rule on the slope W⁻¹, which does not cancel.
     """
     is_first = jnp.isnan(point.log_det)
     least = jnp.where(is_first | (move.shift_fall > 0), -jnp.inf, point.log_det - move.noise)

@@ -18,7 +18,7 @@ def _gram(X, y):
 
 def _path(function):
     def fit(X, y, top, **options):
-        return function(X, y, [top, top / 10, top / 100], **options)
+        return function(X, y, [top, top / 100, top / 1000], **options)
 
     return fit
 

@@ -1,6 +1,6 @@
 """On seeded degenerate problems, a float32 answer that says OK is near the float64 optimum.
 
-JAXREG_TRUTH_COUNT sets the number of problems. With `-s`, the counts are printed.
+JAXREG_PROBLEMS sets the number of problems; `pytest -s` shows the counts.
 """
 
 import collections
@@ -19,7 +19,7 @@ from tests.glm.problems import Objective, huber
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::jaxreg.ConvergenceWarning")]
 
-COUNT = int(os.environ.get("JAXREG_TRUTH_COUNT", "210"))
+N_PROBLEMS = int(os.environ.get("JAXREG_PROBLEMS", "210"))
 # Each kind is compiled in both float types, so everything else that varies is traced.
 KINDS = {
     "logistic": ("binomial", (40, 8), {}),
@@ -134,7 +134,7 @@ def verdicts(kind, seed):
 @pytest.mark.parametrize("kind", KINDS)
 def test_ok_means_an_objective_within_a_thousandth_of_the_optimum(kind):
     seeds = collections.defaultdict(list)
-    for seed in range(COUNT // len(KINDS)):
+    for seed in range(N_PROBLEMS // len(KINDS)):
         for verdict in verdicts(kind, seed):
             seeds[verdict].append(seed)
     print(kind, {verdict: len(found) for verdict, found in seeds.items()})

@@ -1,9 +1,10 @@
 """In float32, OK means an objective near the optimum that float64 finds for the same numbers.
 
-`python -m tests.least_squares.test_truth 2000` tries that many problems for each estimator.
+JAXREG_PROBLEMS sets the number of problems; `pytest -s` shows the counts.
 """
 
 import functools
+import os
 import sys
 
 import jax
@@ -14,8 +15,8 @@ from scipy import linalg, optimize
 import jaxreg
 from jaxreg._least_squares import svd as design_svd
 
+N_PROBLEMS = int(os.environ.get("JAXREG_PROBLEMS", "1600"))
 SHAPES = [(40, 6), (12, 25)]
-LONG_RUN_SHAPES = [*SHAPES, (442, 10), (200, 40)]
 NAMES = ["ols", "ridge", "ridge_constrained", "pcr"]
 QUIRKS = ["low rank", "powers", "twins", "whole", "constant", "tied", "offsets", "units", "quiet"]
 
@@ -116,7 +117,8 @@ def run(name, shape, count, fit_all=None):
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("shape", [SHAPES[0], pytest.param(SHAPES[1], marks=pytest.mark.slow)])
 def test_ok_means_right_and_ordinary_problems_are_ok(name, shape):
-    status, right = run(name, shape, 200)
+    status, right = run(name, shape, N_PROBLEMS // (len(NAMES) * len(SHAPES)))
+    print(f"\n{name} {shape}: {len(status)} problems, {np.count_nonzero(status)} not OK")
     assert np.flatnonzero((status == jaxreg.Status.OK) & ~right).tolist() == []
     assert not right.all(), "no problem was hard enough to test the certificate"
     deficient = name == "ols" and shape[0] < shape[1]
@@ -162,17 +164,3 @@ def test_ok_means_right_with_an_svd_that_ignores_the_sizes_of_columns(name, monk
     assert len(calls) > 100
     assert np.flatnonzero((status == jaxreg.Status.OK) & ~right).tolist() == []
     assert (status[::4] == jaxreg.Status.OK).all()
-
-
-if __name__ == "__main__":
-    for name in sys.argv[2:] or NAMES:
-        count = int(sys.argv[1]) // len(LONG_RUN_SHAPES)
-        for shape in LONG_RUN_SHAPES:
-            status, right = run(name, shape, count)
-            ok = status == jaxreg.Status.OK
-            print(
-                f"{name} {shape}: {count} problems, wrong with OK {np.flatnonzero(ok & ~right)}, "
-                f"not OK {(~ok).sum()} (of which right {(~ok & right).sum()}, "
-                f"ordinary {(~ok[::4]).sum()})",
-                flush=True,
-            )

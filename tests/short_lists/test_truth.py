@@ -1,13 +1,10 @@
 """Judge float32 answers by float64 ones on the same numbers, over tables of awkward kinds.
 
-`JAXREG_PROBLEMS` sets their number. As a script it takes that number, and counts the faults:
-`python -m tests.short_lists.test_truth 2000`.
+JAXREG_PROBLEMS sets the number of problems.
 """
 
 import os
-import sys
 import warnings
-from collections import Counter
 
 import jax
 import numpy as np
@@ -69,13 +66,3 @@ def faults(seed):
 @pytest.mark.slow
 def test_float32_is_close_to_float64():
     assert {seed: found for seed in range(N_PROBLEMS) if (found := faults(seed))} == {}
-
-
-if __name__ == "__main__":
-    jax.config.update("jax_enable_x64", True)
-    kinds = Counter()
-    for seed in range(int(sys.argv[1])):
-        if found := faults(seed):
-            print(seed, found)
-            kinds.update(list(found))
-    print(f"Beyond the limits: {dict(kinds) or 'none'}")

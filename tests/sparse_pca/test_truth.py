@@ -1,7 +1,6 @@
 """In float32, OK must mean right: seeded degenerate problems, judged against float64.
 
-JAXREG_PROBLEMS sets how many tables each test draws. For a longer run that prints its counts:
-python -m tests.sparse_pca.test_truth 2000
+JAXREG_PROBLEMS sets the number of problems; `pytest -s` shows the counts.
 """
 
 import collections
@@ -20,7 +19,7 @@ from tests.sparse_pca import spiked
 TALL, WIDE, K = (30, 8), (12, 16), 3
 ORDINARY = ("spiked", "noise", "graded", "offset")
 KINDS = (*ORDINARY, "steep", "collinear", "copies", "low rank", "tied", "constant", "heavy")
-COUNT = int(os.environ.get("JAXREG_PROBLEMS", 2 * len(KINDS)))
+N_PROBLEMS = int(os.environ.get("JAXREG_PROBLEMS", "220"))
 
 
 def draw(seed, shape):
@@ -172,7 +171,9 @@ THOROUGH = [(name, WIDE) for name in JUDGES if name != "pca"]
     ("name", "shape"), QUICK + [pytest.param(*case, marks=pytest.mark.slow) for case in THOROUGH]
 )
 def test_certified_answers_are_right_and_ordinary_tables_are_certified(name, shape):
-    wrong, uncertified = verdicts(name, shape, range(COUNT))
+    count = N_PROBLEMS // len(QUICK + THOROUGH)
+    wrong, uncertified = verdicts(name, shape, range(count))
+    print(f"\n{name} {shape}: {count} problems, {sum(map(len, uncertified.values()))} not OK")
     assert not wrong
     for seed in (seed for kind in ORDINARY for seed in uncertified[kind]):
         _, X, lam = draw(seed, shape)
@@ -204,15 +205,3 @@ def test_the_judges_can_fail(monkeypatch):
     monkeypatch.setattr(sys.modules[__name__], "run", spoiled)
     for name, shape in QUICK:
         assert verdicts(name, shape, [0])[0]
-
-
-if __name__ == "__main__":
-    jax.config.update("jax_enable_x64", True)
-    names = sys.argv[2:] or list(JUDGES)
-    count = -(-int(sys.argv[1]) // (2 * len(names)))
-    for name in names:
-        for shape in (TALL, WIDE):
-            wrong, uncertified = verdicts(name, shape, range(count))
-            kinds = {kind: len(seeds) for kind, seeds in uncertified.items()}
-            print(f"{name} {shape}: of {count}, {len(wrong)} wrong with OK {wrong};", end=" ")
-            print(f"{sum(kinds.values())} not OK {kinds}", flush=True)
