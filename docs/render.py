@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import jax
 import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).parent
@@ -55,6 +56,7 @@ def main(wanted: list[str]) -> None:
     for path in (DOCS.parent / "README.md", DOCS / "tutorial.md", *EXAMPLES):
         if wanted and path.stem not in wanted:
             continue
+        jax.config.update("jax_enable_x64", False)  # The page before may have turned it on.
         if path.suffix == ".md":
             draw_figures_of(path)
             continue

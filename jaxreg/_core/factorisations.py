@@ -119,7 +119,9 @@ def _qr_jvp(primals: Any, tangents: Any) -> Any:
 @jax.custom_jvp
 def qr_triangle(matrix: Array) -> Array:
     """The R of `qr`, without the cost of Q."""
-    return _unbatched(functools.partial(jnp.linalg.qr, mode="r"))(matrix)
+    # Mode "r" would still put the routine that forms Q into the lowered program.
+    reflected, _ = _unbatched(lambda a: tuple(jnp.linalg.qr(a, mode="raw")))(matrix)
+    return jnp.triu(reflected.T[: min(matrix.shape)])
 
 
 @qr_triangle.defjvp

@@ -159,6 +159,7 @@ class Refiner:
             # the bound, or lower it, though not below zero.
             drift = block.solve(normal)
             rise = jnp.fmax((normal @ (now.coef + change) - self.bound) / (normal @ drift), -l1)
+            rise = jnp.where(self.bound > 0, rise, 0)  # A bound of 0 leaves nothing to move.
             change, slope, l1 = change - rise * drift, slope - rise * normal, l1 + rise
         product = problem.quadratic.times(change) + self._ridge * change
         gain, bend, length = jnp.stack([slope, product, problem.norms * jnp.sign(change)]) @ change

@@ -193,12 +193,13 @@ def variable_gaps(
 
 
 def rounding_gap(yardstick: Yardstick, at: Evaluation, coef: Array) -> Array:
-    """What rounding the residual and the intercept, each by ε times its terms, can cost."""
+    """What rounding the residual and the intercept, in proportion to their terms, can cost."""
     if yardstick.x_mean is None or not is_single(coef):
         return jnp.zeros_like(at.size)
     terms = at.size + yardstick.y_mean + yardstick.x_mean @ jnp.abs(coef)
+    unit = _ROUNDING_UNITS * epsilon(coef)
     # A constant response is its own intercept, with nothing rounded.
-    return jnp.where(yardstick.null_loss == 0, 0, (epsilon(coef) * terms) ** 2 / 2)
+    return jnp.where(yardstick.null_loss == 0, 0, (unit * terms) ** 2 / 2)
 
 
 def objective_size(yardstick: Yardstick, at: Evaluation, bound: Array | None) -> Array:

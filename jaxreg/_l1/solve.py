@@ -90,9 +90,18 @@ def solve_constrained(
     point, _ = walk(fixed, no_ridge, rule, knot_budget(fixed, max_iter))
     first = Solution(coef=point.coef[0], error=no_ridge + jnp.inf, n_iter=point.n_knots[0])
     refiner = Refiner(fixed, yardstick, table, None, limit, lax.stop_gradient(tol))
-    solution, lam = refiner.refine(Refined(first, point.lam[0]), first.coef, max_iter)
+    # A bound below the homotopy's rounding leaves it at zero.
+    start = jnp.where(first.coef.any(), first.coef, _first_corner(fixed, limit))
+    solution, lam = refiner.refine(Refined(first, point.lam[0]), start, max_iter)
     lam = differentiable_multiplier(problem, solution.coef, lam, bound)
     return replace(solution, coef=differentiable(problem, solution.coef, lam, no_ridge)), lam
+
+
+def _first_corner(problem: LassoProblem, bound: Array) -> Array:
+    """The point that spends the whole bound on the first variable to enter the path."""
+    enters_at = jnp.where(problem.allowed, jnp.abs(problem.target) / problem.l1_weights, 0)
+    is_first = jnp.arange(len(enters_at), dtype=jnp.int32) == lax.argmax(enters_at, 0, jnp.int32)
+    return jnp.where(is_first, bound * jnp.sign(problem.target) / problem.l1_weights, 0)
 
 
 def solve_free_variables(problem: LassoProblem) -> Array:

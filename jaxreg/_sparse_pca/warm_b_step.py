@@ -2,7 +2,8 @@
 
 In most rounds no loading changes sign. One Newton step is then exact, and its matrix is the same as
 in the round before. For a small S each component's inverse is kept, so that such a round takes a
-few products and no factorisation.
+few products and no factorisation. Float32 always factorises: there a kept inverse lags along weak
+directions, and the alternation can come to rest degrees away from its stationary point.
 """
 
 from typing import NamedTuple
@@ -48,8 +49,8 @@ def first_loadings(cov: Quadratic, A: Array, lam: Array, ridge: Array) -> Loadin
         return solve_from_zero(make_problem(cov, cov.times(alpha)), lam / 2, ridge)
 
     k, p = A.shape
-    is_small = isinstance(cov, Gram) and p <= _MOST_INVERTED
-    inverses = jnp.zeros((k, p, p), A.dtype) if is_small else None
+    keeps_inverses = isinstance(cov, Gram) and p <= _MOST_INVERTED and A.dtype == jnp.float64
+    inverses = jnp.zeros((k, p, p), A.dtype) if keeps_inverses else None
     return Loadings(jax.vmap(solve)(A, lam), jnp.full(k, jnp.inf, A.dtype), inverses)
 
 

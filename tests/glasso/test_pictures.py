@@ -82,7 +82,7 @@ def test_sachss_data_give_a_selected_graph_with_stabilities(ax):
     )
     lines, _ = plot.graph(chosen, frequency=stable.frequency, ax=ax).collections
     assert [text.get_text() for text in ax.texts] == list(cells)
-    assert 0 < len(lines.get_segments()) == chosen.fit.n_edges < 55 / 2
+    assert 0 < len(lines.get_segments()) == int(chosen.fit.n_edges) < 55 / 2
     # Raf activates Mek, the best known link of this pathway.
     raf, mek = cells.columns.get_indexer(["praf", "pmek"])
     assert chosen.fit.partial_corr[raf, mek] > 0

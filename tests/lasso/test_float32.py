@@ -62,3 +62,16 @@ def test_bounds_on_wide_resamples():
         y = X[:, :4].sum(1) + 0.01 * rng.standard_normal(30)
         assert all(fit(X[rows], y[rows], bound).info.ok for bound in (2.0, 500.0))
         assert not fit(X[rows], y[rows], 0.0).coef.any()
+
+
+@pytest.mark.parametrize("bound", [0.0, 1e-20, 1e-8])
+def test_a_bound_below_rounding_goes_to_the_first_variable(bound):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X, y = rng.standard_normal((12, 25)), rng.standard_normal(12)
+        slopes = (y - y.mean()) @ X / 12
+        fit = jaxreg.lasso_constrained(X, y, bound)
+        assert_allclose(
+            fit.coef, bound * np.sign(slopes) * (abs(slopes) == abs(slopes).max()), 1e-4
+        )
+        assert_allclose(fit.lam, abs(slopes).max(), 1e-4)

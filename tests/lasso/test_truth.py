@@ -153,6 +153,12 @@ def solve_from_gram(problem, lam, v):
     return bool(fit.info.ok), found - 2 * least, -least
 
 
+def test_the_rounding_of_an_intercept_far_from_the_data_is_counted(float32):
+    problem = draw("elastic_net", SMALL_WIDE, 328)
+    ok, found, least = solve("elastic_net", problem, problem.optimum(), np.float32)
+    assert not ok or found <= 1.001 * least
+
+
 @pytest.mark.parametrize(("estimator", "shape"), CASES, ids=str)
 def test_ok_means_near_the_optimum(estimator, shape, float32):
     count, wrong, not_ok, ordinary_not_ok, confirmed = N_PROBLEMS // len(CASES), [], [], [], 0

@@ -167,6 +167,8 @@ QUICK = [("spca at lam", TALL), ("gas_pca at the rank", TALL), ("pca", WIDE)]
 THOROUGH = [(name, WIDE) for name in JUDGES if name != "pca"]
 
 
+# Among copies of a column LARS drops one and says so. Its knots are still real rivals.
+@pytest.mark.filterwarnings("ignore:Regressors in active set degenerate")
 @pytest.mark.parametrize(
     ("name", "shape"), QUICK + [pytest.param(*case, marks=pytest.mark.slow) for case in THOROUGH]
 )
@@ -187,13 +189,17 @@ def test_a_short_step_is_not_taken_for_the_end():
 
 
 @pytest.mark.slow
-def test_a_loading_that_flickers_at_zero_does_not_hide_a_slow_drift():
-    rng = np.random.default_rng(1)
+@pytest.mark.parametrize(("seed", "share"), [(1, 0.003), (4, 0.003), (72, 0.001)])
+def test_a_slow_drift_is_followed_to_its_end_also_on_padded_rows(seed, share):
+    rng = np.random.default_rng(seed)
     X = rng.normal(size=(25, 40))
     X[:, :8] += 2 * rng.normal(size=(25, 1))
     X[:, 8:14] += 1.5 * rng.normal(size=(25, 1))
-    X = np.float32(X)
-    assert judge_stationary(X, np.float32(0.003 * X.var(0).mean())) < 1
+    X, lam = np.float32(X), np.float32(share * X.var(0).mean())
+    assert judge_stationary(X, lam) < 1
+    exact = run(jaxreg.spca, K, X, lam, dtype=np.float64).loadings
+    cosines = np.abs(exact.T @ np.asarray(jaxreg.spca(X, K, lam).loadings)).diagonal()
+    assert cosines.min() > np.cos(np.radians(2))
 
 
 def test_the_judges_can_fail(monkeypatch):
