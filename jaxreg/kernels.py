@@ -57,7 +57,7 @@ def factor(data: ArrayLike | Moments, n_components: int, *, standardize: bool = 
     data = as_data(data)
     require_noise_left(data, n_components)
     standardize = as_standardize(standardize)
-    advice = {
+    advice: Advice = {
         Status.INVALID_INPUT: lambda _: why_invalid(data, standardize),
         Status.NO_SOLUTION: no_noise_left(standardize),
         Status.NOT_CONVERGED: TIED,
@@ -114,7 +114,7 @@ def bootstrap(
         batch_size=batch_size,
         devices=None if devices is None else tuple(devices),
     )
-    advice = {
+    advice: Advice = {
         Status.INVALID_INPUT: lambda _: why_invalid(data, standardize),
         Status.NO_SOLUTION: "n_components is above the rank of the centred data; lower it",
     }
@@ -131,7 +131,7 @@ def inverse(boot: LoadingCov) -> Kernel:
         A `Kernel` of k dense matrices.
     """
     require_dense_fits(_one_bootstrap(boot))
-    advice = {
+    advice: Advice = {
         Status.NO_SOLUTION: "the loading covariance is singular, as it is when n ≤ p, "
         "n_replicates ≤ p, or a column is constant or depends on others; use kernels.factor, "
         "kernels.pinv or kernels.glasso",
@@ -153,7 +153,7 @@ def pinv(boot: LoadingCov, *, rtol: ArrayLike | None = None) -> Kernel:
     """
     require_dense_fits(_one_bootstrap(boot))
     cut = as_parameter("rtol", _PINV_RTOL if rtol is None else rtol, boot._basis.dtype)
-    advice = {
+    advice: Advice = {
         Status.NO_SOLUTION: _NO_SPREAD,
         Status.NOT_CONVERGED: "rounding hides the smallest eigenvalues that rtol keeps; raise rtol",
     }
@@ -234,10 +234,11 @@ def _sparse_inverse(
     lam, tol, max_iter = precision_settings(
         lam, tol, max_iter, boot._basis.dtype, boot._basis.shape[-1]
     )
-    options = {"penalize_diagonal": bool(penalize_diagonal), "method": method}
     return checked(
         f"kernels.{method}",
-        lambda: invert_sparsely(boot, lam, tol, max_iter, **options),
+        lambda: invert_sparsely(
+            boot, lam, tol, max_iter, penalize_diagonal=bool(penalize_diagonal), method=method
+        ),
         _advice(boot, {Status.NO_SOLUTION: "the graphical lasso is unbounded here; raise lam"}),
         lam=lam,
         tol=tol,

@@ -3,6 +3,7 @@
 import itertools
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from sklearn import datasets
@@ -46,7 +47,7 @@ def public(folder: Path) -> tuple[dict[str, Table], dict[str, jaxreg.Moments]]:
         "gasoline": Table(read(gasoline, "octane"), 40, standardize=False),
         "log sachs": Table(np.log(read(sachs)), 100, standardize=True),
     }
-    return tables, {"pitprops": jaxreg.Moments(cov=read(pitprops), n=_PITPROPS_ROWS)}
+    return tables, {"pitprops": jaxreg.Moments(cov=jnp.asarray(read(pitprops)), n=_PITPROPS_ROWS)}
 
 
 def against_exhaustive_search(name: str, moments: jaxreg.Moments) -> pd.DataFrame:
@@ -74,7 +75,7 @@ def against_scikit_learn(name: str, table: Table, k: int, seed: int, splits: int
             theirs = _in_best_order(peer_loadings(train, k, alpha), train)
             counts = np.count_nonzero(theirs, axis=0)
             ours = np.zeros_like(theirs)
-            if used := np.count_nonzero(counts):
+            if used := int(np.count_nonzero(counts)):
                 ours[:, :used] = jaxreg.cardinality_pca(train, used, counts[counts > 0]).loadings
             row = {"table": name, "k": k, "m": m, "split": index, "nonzeros": counts.sum()}
             for method, loadings in (("sklearn", theirs), ("jaxreg", ours)):

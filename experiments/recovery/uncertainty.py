@@ -68,7 +68,7 @@ def detection(name: str, rows: str, seed: int, count: int, device: str) -> pd.Da
 def capping(name: str, rows: str, seed: int, count: int, device: str) -> pd.DataFrame:
     """For each draw, GAS-PCA's true and false positives in per cent, on raw and capped rows."""
     X, truths, _ = draw(name, rows, seed, range(count))
-    columns = {}
+    columns: dict[str, pd.Series] = {}
     for label, cap in (("raw", np.inf), ("capped", 1.25)):
         fits = _in_batches(_fit_and_test, device, X, truths, np.full(count, cap))
         scores = pd.DataFrame(map(score, fits["loadings"], truths))

@@ -103,7 +103,8 @@ def _eigh_jvp(primals: Any, tangents: Any) -> Any:
 @jax.custom_jvp
 def qr(matrix: Array) -> tuple[Array, Array]:
     """The thin decomposition QR. Derivatives need independent columns."""
-    return _unbatched(lambda a: tuple(jnp.linalg.qr(a)))(matrix)
+    Q, R = _unbatched(lambda a: tuple(jnp.linalg.qr(a)))(matrix)
+    return Q, R
 
 
 @qr.defjvp

@@ -37,7 +37,7 @@ def can_pad(*arguments: Any) -> bool:
     """Whether this is a plain call whose arrays are on the host, or on the default CPU device."""
     placed = (leaf for leaf in jax.tree.leaves(arguments) if isinstance(leaf, jax.Array))
     return is_plain(arguments) and not any(
-        leaf.committed or leaf.device.platform != "cpu" for leaf in placed
+        leaf.committed or device.platform != "cpu" for leaf in placed for device in leaf.devices()
     )
 
 

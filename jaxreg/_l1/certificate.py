@@ -194,7 +194,7 @@ def variable_gaps(
 
 def rounding_gap(yardstick: Yardstick, at: Evaluation, coef: Array) -> Array:
     """What rounding the residual and the intercept, in proportion to their terms, can cost."""
-    if yardstick.x_mean is None or not is_single(coef):
+    if yardstick.x_mean is None or yardstick.y_mean is None or not is_single(coef):
         return jnp.zeros_like(at.size)
     terms = at.size + yardstick.y_mean + yardstick.x_mean @ jnp.abs(coef)
     unit = _ROUNDING_UNITS * epsilon(coef)

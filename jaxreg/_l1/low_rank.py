@@ -138,7 +138,7 @@ class _Newton(NamedTuple):
     point: _Point
     piece: Piece
     settled: Array
-    count: Array
+    n_steps: Array
 
 
 def piece_at(problem: FactorProblem, lam: Array, start: Array) -> Piece:
@@ -155,16 +155,16 @@ def piece_at(problem: FactorProblem, lam: Array, start: Array) -> Piece:
         target = _Point(piece.z[0] + lam * piece.z[1], piece.residual[0] + lam * piece.residual[1])
         settled, rises = _judge_step(problem, threshold, now.point, target)
         point = _line_search(problem, threshold, now.point, target, needed=rises & ~settled)
-        return _Newton(point, piece, settled, now.count + 1)
+        return _Newton(point, piece, settled, now.n_steps + 1)
 
     def unfinished(now: _Newton) -> Array:
-        return ~now.settled & (now.count < limit)
+        return ~now.settled & (now.n_steps < limit)
 
     first = _Newton(
         point=_Point(start, problem.alpha - start @ problem.factors),
         piece=_unsolved(problem, jnp.zeros_like(threshold)),
         settled=jnp.asarray(False),
-        count=jnp.zeros((), jnp.int32),
+        n_steps=jnp.zeros((), jnp.int32),
     )
     return lax.while_loop(unfinished, step, first).piece
 

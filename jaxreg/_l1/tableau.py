@@ -191,13 +191,13 @@ class _Pivot(NamedTuple):
     """The variable that enters or leaves at the next knot.
 
     Attributes:
-        index: Which variable.
+        variable: Its index.
         knot: The λ at which it does; 0 if the path has no more knots.
         happens: False once the path or the budget of knots has ended. The step is then idle.
-        mask: True at `index` alone, if it happens.
+        mask: True at `variable` alone, if it happens.
     """
 
-    index: Array
+    variable: Array
     knot: Array
     happens: Array
     mask: Array
@@ -224,13 +224,15 @@ def sweep_block(
         line, deferred = state
         has_room = max_active >= size or count(line.sign != 0) < max_active
         pivot = _next_pivot(line, variables, has_room, max_knots)
-        line, row, gain = _sweep(line, pivot, deferred.row(tableau, pivot.index), variables.weights)
+        line, row, gain = _sweep(
+            line, pivot, deferred.row(tableau, pivot.variable), variables.weights
+        )
         deferred = _Deferred(
             rows=with_entry(deferred.rows, row, t),
             gains=with_entry(deferred.gains, gain, t),
             last_pivot=jnp.where(pivot.mask, t, deferred.last_pivot),
         )
-        return (line, deferred), (line, jnp.where(pivot.happens, pivot.index, -1))
+        return (line, deferred), (line, jnp.where(pivot.happens, pivot.variable, -1))
 
     blank = jnp.zeros((n_steps, size), tableau.dtype)
     nothing = _Deferred(rows=blank, gains=blank[:, 0], last_pivot=jnp.full(size, -1, jnp.int32))
@@ -248,7 +250,7 @@ def _next_pivot(
     knot = entry(knots, index)
     happens = (knot > 0) & (line.n_knots < max_knots)
     mask = (jnp.arange(len(knots), dtype=jnp.int32) == index) & happens
-    return _Pivot(index=index, knot=knot, happens=happens, mask=mask)
+    return _Pivot(variable=index, knot=knot, happens=happens, mask=mask)
 
 
 def _sweep(line: Line, pivot: _Pivot, row: Array, weights: Array) -> tuple[Line, Array, Array]:
@@ -257,7 +259,7 @@ def _sweep(line: Line, pivot: _Pivot, row: Array, weights: Array) -> tuple[Line,
     `base` and `slope` are two more columns of the tableau, and are swept like the others. The
     penalty's gradient λ·v·sign joins the pivot's slope as it enters, and is taken out as it leaves.
     """
-    k, at_pivot = pivot.index, pivot.mask
+    k, at_pivot = pivot.variable, pivot.mask
     base, old_sign = entry(line.base, k), entry(line.sign, k)
     enters = old_sign == 0
     sign = jnp.where(enters, jnp.sign(base), old_sign)

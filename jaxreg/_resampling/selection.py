@@ -179,7 +179,7 @@ def on_a_long_enough_grid(
             gain = jnp.where(now.choice.at_end, _SMALL_GAIN, _LARGE_GAIN).astype(natural.dtype)
             better = now.choice.least - choice.least > gain * jnp.abs(now.choice.least)
             better |= now.n_grids == 0
-            kept = jax.tree.map(
+            kept, kept_choice, stretch = jax.tree.map(
                 lambda new, old: jnp.where(better, new, old),
                 (result, choice, now.next_stretch),
                 (now.kept, now.choice, now.stretch),
@@ -187,7 +187,8 @@ def on_a_long_enough_grid(
             suspect = choice.level_at_end & (natural * _SUSPECT < now.next_stretch)
             further = jnp.minimum(natural, now.next_stretch / _EXTENSION)
             again = better & (choice.falling | suspect)
-            return _Search(*kept, jnp.where(again, further, 0), now.n_grids + 1)
+            next_stretch = jnp.where(again, further, 0)
+            return _Search(kept, kept_choice, stretch, next_stretch, now.n_grids + 1)
 
         one = jnp.ones_like(natural)
         shapes = jax.eval_shape(validate, inputs, one)

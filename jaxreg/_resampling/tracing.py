@@ -20,11 +20,12 @@ def trace_once(function: Callable[..., Any], *args: Any) -> tuple[Callable[..., 
     numbers: dict[Var, np.ndarray] = {}
 
     def as_variable(operand: Any) -> Any:
-        if not isinstance(operand, Literal) or operand.aval.shape != ():
+        kind = operand.aval
+        if not isinstance(operand, Literal) or kind.shape != ():
             return operand
-        variable = Var(operand.aval)
+        variable = Var(kind)
         # JAX would write a zero-dimensional array into the program again.
-        numbers[variable] = np.full(1, operand.val, operand.aval.dtype)
+        numbers[variable] = np.full(1, operand.val, kind.dtype)
         return variable
 
     steps = [step.replace(invars=list(map(as_variable, step.invars))) for step in traced.jaxpr.eqns]

@@ -69,7 +69,7 @@ class Iterate(NamedTuple):
         landmark: Where the targets were when they last left a standstill's range.
         idle_rounds: The rounds since then.
         unsolved_rounds: How many B-steps have ended with an error that would rule out OK.
-        count: The rounds run.
+        n_rounds: The rounds run.
     """
 
     A: Array
@@ -82,7 +82,7 @@ class Iterate(NamedTuple):
     landmark: Array
     idle_rounds: Array
     unsolved_rounds: Array
-    count: Array
+    n_rounds: Array
 
 
 def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) -> Iterate:
@@ -117,7 +117,7 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
             landmark=jnp.where(travelled, wanted, last.landmark),
             idle_rounds=jnp.where(travelled, 0, last.idle_rounds + 1),
             unsolved_rounds=last.unsolved_rounds + (b_error > allowed_b_error).astype(jnp.int32),
-            count=last.count + 1,
+            n_rounds=last.n_rounds + 1,
         )
 
     def unfinished(now: Iterate) -> Array:
@@ -126,7 +126,7 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
         return (
             (_error_to_aim(now.error, now.distance, tol) > tol)
             & ~stalled
-            & (now.count < settings.max_rounds)
+            & (now.n_rounds < settings.max_rounds)
         )
 
     unknown, none = jnp.full_like(tol, jnp.inf), jnp.zeros((), jnp.int32)
@@ -141,7 +141,7 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
         landmark=start,
         idle_rounds=none,
         unsolved_rounds=none,
-        count=none,
+        n_rounds=none,
     )
     end = lax.while_loop(unfinished, run, first)
     return end._replace(error=_float32_error(cov, end, settings)) if in_float32 else end
@@ -183,5 +183,5 @@ def _float32_error(cov: Quadratic, end: Iterate, settings: Settings) -> Array:
     ties = jnp.where(nonempty | jnp.append(nonempty[1:], False), settings.ties, 0)
     ratio = jnp.maximum(distance / _OK_DISTANCE, ties.max())
     # Only rounding excuses the alternation from reaching its aim; running out of rounds does not.
-    missed = jnp.where(end.count < settings.max_rounds, 0, end.distance / _AIMED_DISTANCE)
+    missed = jnp.where(end.n_rounds < settings.max_rounds, 0, end.distance / _AIMED_DISTANCE)
     return jnp.maximum(end.error, _as_error(jnp.maximum(ratio, missed), settings.tol))

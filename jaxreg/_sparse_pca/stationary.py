@@ -52,7 +52,7 @@ def stationary_point(cov: Quadratic, parts: Decomposition, tuning: Tuning) -> Ro
     loss = ((A - B) * cov.times(A - B)).sum(axis=1)
     error = jnp.broadcast_to(found.error, lam.shape)
     step = Step(B=B, lam=lam, loss=loss, error=error, complete=jnp.ones(lam.shape, bool))
-    return Rounds(A=A, step=step, loadings=unit_rows(B), count=found.count)
+    return Rounds(A=A, step=step, loadings=unit_rows(B), count=found.n_rounds)
 
 
 def _solve(jacobian: _Linear, rhs: Array, isolated: Array) -> Array:
