@@ -146,6 +146,11 @@ def as_host_array(name: str, value: Any) -> np.ndarray:
     """A NumPy array of numbers, in a type that JAX knows."""
     if _has_masked_entries(value):
         raise ValueError(f"{name} has masked entries; drop or fill them first")
+    if hasattr(value, "nnz"):
+        raise TypeError(
+            f"{name} is sparse, and must be a dense array here; use {name}.toarray(). Only the glm "
+            "functions and the penalised lassos take a sparse X"
+        )
     _refuse_temporal_columns(name, value)
     try:
         array = np.asarray(value)

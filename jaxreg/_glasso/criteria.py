@@ -27,7 +27,9 @@ RULES = {"max_instability": Rule(lambda x: (x >= 0) & (x <= 0.5), "between 0 and
 def by_ebic(path: PrecisionFit, cov: Array, lams: Array, n: Array, gamma: Array) -> GraphSelection:
     """Foygel and Drton (2010), with ties going to the larger penalty."""
     cost_per_edge = jnp.log(n) + 4 * gamma * math.log(len(cov))
-    scores = n * _deviances(path, cov) + cost_per_edge * path.n_edges.astype(cov.dtype)
+    scores = n * _deviances(path, cov, jnp.diagonal(cov) > 0) + cost_per_edge * path.n_edges.astype(
+        cov.dtype
+    )
     best = jnp.argmax(jnp.where(scores == scores.min(), lams, -1))
     info = _with_validity(path.info, all_valid(gamma=gamma))
     return _selection("ebic", path, lams, scores, best, info, (cov, lams))
@@ -40,7 +42,7 @@ def by_cross_validation(
     """The least mean over folds of the test rows' deviance."""
 
     def record(table: Array, fold: Array, path: PrecisionFit) -> Array:
-        return table.at[fold].set(_deviances(path, test[fold]))
+        return table.at[fold].set(_deviances(path, test[fold], jnp.diagonal(cov) > 0))
 
     blank = jnp.zeros((len(test), len(lams)), cov.dtype)
     path, table, info = _refit(cov, training, lams, settings, record, blank)
@@ -100,11 +102,15 @@ def _refit(
     return path, kept, combine_infos(infos)
 
 
-def _deviances(path: PrecisionFit, cov: Array) -> Array:
-    """tr SΘ − log det Θ at each penalty: −2 log-likelihood per row, less a constant."""
+def _deviances(path: PrecisionFit, cov: Array, varies: Array) -> Array:
+    """tr SΘ − log det Θ at each penalty: −2 log-likelihood per row, less a constant.
+
+    Variables that never vary are left out. Their precision of 1/λ would always favour the least λ.
+    """
 
     def of_fit(precision: Array) -> Array:
-        return jnp.vdot(cov, precision) - 2 * jnp.log(jnp.diagonal(cholesky(precision))).sum()
+        pivots = jnp.where(varies, jnp.diagonal(cholesky(precision)), 1)
+        return jnp.vdot(cov, precision) - 2 * jnp.log(pivots).sum()
 
     return jax.vmap(of_fit)(path.precision)
 

@@ -39,6 +39,11 @@ def explained(function: str, model: Model, compute: Callable[[], Outcome], **set
         return cause or _describe_loss(model, outcome)
 
     advice: Any = {Status.INVALID_INPUT: why_invalid, Status.NO_SOLUTION: _why_no_solution}
+    if model.loss.family == CUSTOM:
+        advice[Status.NOT_CONVERGED] = (
+            "the answer could not be certified to within tol. A loss with a kink, such as the "
+            "absolute error, never is: smooth it, as Huber's loss does"
+        )
     return checked(function, compute, advice, **settings).value
 
 

@@ -45,12 +45,13 @@ _LONGEST_MOVE = 0.25
 
 
 class Settings(NamedTuple):
-    """The penalties, the limits, S's (k+1)-th eigenvalue, and each `tie_ratio`."""
+    """The penalties, the limits, S's rank and (k+1)-th eigenvalue, and each `tie_ratio`."""
 
     lam: Array
     ridge: Array
     tol: Array
     max_rounds: Array
+    rank: Array
     next_variance: Array
     ties: Array
 
@@ -176,7 +177,8 @@ def _float32_error(cov: Quadratic, end: Iterate, settings: Settings) -> Array:
     # An error in B biases the A-step, and so moves the point at which that step vanishes.
     slowest = convergence_rates(cov.times(B), A, B, lam, settings.next_variance).min()
     hidden = jnp.maximum(end.loadings.errors.max(), epsilon(A)) / slowest
-    hidden *= jnp.where(is_saddle(B, lam), _SADDLE_MARGIN, 1.0)
+    rank = jnp.where(settings.ridge > 0, B.shape[1], settings.rank).astype(B.dtype)
+    hidden *= jnp.where(is_saddle(B, lam, rank), _SADDLE_MARGIN, 1.0)
     distance = end.distance + hidden + b_step_uncertainty(cov, A, B, lam, settings.ridge)
     # From another start the alternation can reach another stationary point.
     nonempty = B.any(axis=1)

@@ -40,17 +40,18 @@ def convergence_rates(
     )
 
 
-def is_saddle(B: Array, lam: Array) -> Array:
+def is_saddle(B: Array, lam: Array, rank: Array) -> Array:
     """Whether some penalised components can turn into each other with no zero loading to stop them.
 
     While signs hold, the penalty is concave in the angle of a turn. So at a minimum each pair has
     different supports, and m components have m(m−1)/2 zeros among the variables that they use.
+    Only `rank` of those variables count: with that many, a component can make any score.
     """
     used = ((B != 0) & (lam > 0)[:, None]).astype(B.dtype)
     sizes = used.sum(axis=1)
     same = (used @ used.T == jnp.maximum(sizes[:, None], sizes[None])) & (sizes > 0)[None]
     m = jnp.sign(sizes).sum()
-    n_zeros = m * used.max(axis=0).sum() - sizes.sum()
+    n_zeros = m * jnp.minimum(used.max(axis=0).sum(), rank) - sizes.sum()
     return jnp.triu(same, 1).any() | (n_zeros < m * (m - 1) / 2)
 
 

@@ -24,7 +24,9 @@ def stationary_point(cov: Quadratic, parts: Decomposition, tuning: Tuning) -> Ro
     assert tuning.lam is not None
     lam = tuning.lam
     ridge = jnp.zeros_like(tuning.charge) if tuning.ridge is None else tuning.ridge
-    settings = Settings(lam, ridge, tuning.tol, tuning.max_iter, parts.next_value, tie_ratio(parts))
+    settings = Settings(
+        lam, ridge, tuning.tol, tuning.max_iter, parts.rank, parts.next_value, tie_ratio(parts)
+    )
     found = alternate_with_momentum(*lax.stop_gradient((cov, parts.vectors, settings)))
     found_B = found.loadings.B
 

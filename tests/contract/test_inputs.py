@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import jaxreg
 from tests.contract.estimators import ALL, COMPONENTS, REGRESSIONS, each
@@ -98,6 +99,7 @@ def test_bad_shapes_and_types_raise(estimator):
     for X, error, cause in (
         (BASE_X[:0], ValueError, "it is empty"),
         (BASE_X[:, 0], ValueError, "must have shape"),
+        *[(sparse.csr_array(BASE_X), TypeError, "is sparse")] * (not estimator.takes_y),
         (BASE_X * 1j, TypeError, "real numbers"),
         (BASE_X.astype(str), TypeError, "not text"),
         (list(np.ma.masked_greater(BASE_X, 2)), ValueError, "masked"),

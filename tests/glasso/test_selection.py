@@ -208,3 +208,13 @@ def test_derivatives_of_a_path():
         return jaxreg.glasso_path(cov, lams, tol=1e-12).precision
 
     assert_derivative_matches_differences(path, CORR[:5, :5], [0.1, 0.4, 0.2], symmetric=[0])
+
+
+@pytest.mark.parametrize("criterion", ["ebic", "cv"])
+def test_a_constant_column_does_not_sway_the_choice(criterion):
+    with_constant = np.where(np.arange(12) == 11, 1.0, X)
+    chosen, expected = (
+        jaxreg.glasso_select(KEY, rows, LAMS, criterion=criterion, gamma=0.0)
+        for rows in (with_constant, X[:, :11])
+    )
+    assert_allclose(chosen.scores, expected.scores, rtol=1e-6)

@@ -84,7 +84,7 @@ def test_a_bad_loss_is_named(loss, error, cause):
 
 @pytest.mark.slow
 def test_a_loss_with_a_kink_is_not_certified():
-    with pytest.warns(jaxreg.ConvergenceWarning):
+    with pytest.warns(jaxreg.ConvergenceWarning, match="kink"):
         jaxreg.glm(X, Y["gaussian"], 0.1, family=lambda eta, y: jnp.abs(eta - y))
 
 

@@ -167,8 +167,8 @@ QUICK = [("spca at lam", TALL), ("gas_pca at the rank", TALL), ("pca", WIDE)]
 THOROUGH = [(name, WIDE) for name in JUDGES if name != "pca"]
 
 
-# Among copies of a column LARS drops one and says so. Its knots are still real rivals.
-@pytest.mark.filterwarnings("ignore:Regressors in active set degenerate")
+# Among copies of a column LARS drops one or stops early. Its knots are still real rivals.
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
     ("name", "shape"), QUICK + [pytest.param(*case, marks=pytest.mark.slow) for case in THOROUGH]
 )
@@ -186,6 +186,11 @@ def test_certified_answers_are_right_and_ordinary_tables_are_certified(name, sha
 def test_a_short_step_is_not_taken_for_the_end():
     """These cross a flat stretch or a saddle, have near copies, or start from a near tie."""
     assert not verdicts("spca at lam", TALL, [33, 39, 64, 73, 76, 118, 119, 141, 327])[0]
+
+
+@pytest.mark.slow
+def test_zeros_beyond_the_rank_do_not_pin_a_plateau():
+    assert not verdicts("spca at lam", WIDE, [45])[0]
 
 
 @pytest.mark.slow
