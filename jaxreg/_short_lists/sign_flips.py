@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -19,7 +20,7 @@ from jaxreg._core.derivatives import blank_if_failed, finite_or_zero, not_differ
 from jaxreg._core.factorisations import cholesky, svd
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square
 from jaxreg._core.reporting import checked
-from jaxreg._core.results import Batchable, Info, make_info, result
+from jaxreg._core.results import Batchable, Info, is_concrete, make_info, result
 from jaxreg._core.validity import all_valid
 from jaxreg._data.moments import PaddedRows, centred_rows, padded
 from jaxreg._least_squares.inference import as_level
@@ -49,9 +50,22 @@ class ComponentTest(Batchable):
         """How many components are detected: 0 says "nothing here", and more is a ceiling on k.
 
         Args:
-            level: The largest p-value that counts. Below 1/(n_flips + 1) none can.
+            level: The largest p-value that counts. None can be below 1/(n_flips + 1), so a plain
+                call refuses a lower level.
         """
-        return (self.p_value <= as_level(level, self.p_value.dtype)).sum(axis=-1, dtype=jnp.int32)
+        limit = as_level(level, self.p_value.dtype)
+        if is_concrete((limit, self.info)):
+            _require_reachable(np.asarray(limit), np.asarray(self.info.n_iter))
+        return (self.p_value <= limit).sum(axis=-1, dtype=jnp.int32)
+
+
+def _require_reachable(level: np.ndarray, n_flips: np.ndarray) -> None:
+    """With too few flips, any table at all would seem to hold nothing."""
+    if (1 / (n_flips + 1).astype(level.dtype) > level).any():
+        raise ValueError(
+            f"{n_flips.min()} sign flips give no p-value below 1/{n_flips.min() + 1}, so nothing "
+            f"can be detected at level {level:g}; raise n_flips or the level"
+        )
 
 
 class _Observed(NamedTuple):

@@ -68,6 +68,13 @@ def test_p_values_follow_the_definition_and_count_the_planted_components():
         assert int(test.n_components()) == count
 
 
+def test_a_level_that_no_p_value_can_reach_is_refused():
+    test = jaxreg.component_test(KEY, spiked(0, (30, 12)), 3)
+    assert int(test.n_components(0.01)) == 2
+    with pytest.raises(ValueError, match="99 sign flips give no p-value below 1/100"):
+        test.n_components(0.005)
+
+
 def test_heavy_tailed_noise_of_unequal_variances_is_seldom_taken_for_a_component():
     rng, counts = np.random.default_rng(0), []
     for seed in range(60):
