@@ -8,3 +8,5 @@ extras = project["optional-dependencies"]
 for_users = [extras[name] for name in ("plot", "sklearn", "pandas", "progress")]
 for requirement in sum(for_users, start=project["dependencies"]):
     print(requirement.replace(">=", "=="))
+# The oldest matplotlib calls names that later versions deprecate, and the tests fail on warnings.
+print("pyparsing<3.3")
