@@ -1,5 +1,6 @@
 """Settings shared by the tests and the docstring examples."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -10,12 +11,14 @@ import pytest
 # XLA_FLAGS, even to nothing, tests the optimised code that users run, as CI does.
 _FLAGS = ["--xla_backend_optimization_level=0"]
 if jax.__version_info__ < (0, 11):  # An unknown flag aborts the process.
-    _FLAGS.append("--xla_cpu_use_fusion_emitters=false")
+    _FLAGS += ["--xla_cpu_use_fusion_emitters=false", "--xla_cpu_parallel_codegen_split_count=1"]
 os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
 os.environ.setdefault("MPLBACKEND", "agg")
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
+# Tracing leaves millions of long-lived objects, which the collector would scan again and again.
+gc.set_threshold(200_000, 20, 100)
 
 _ROOT = Path(__file__).parent
 # Linux allows a process 65530 memory maps, and each compiled program keeps some hundreds.
