@@ -3,6 +3,7 @@
 Source: Hestenes and Stiefel (1952), with Jacobi's preconditioner.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, nonzero_or_one
+from jaxreg._glm.designs import Design
 from jaxreg._glm.lanes import reduce_lanes
 from jaxreg._glm.penalties import Penalty
 from jaxreg._glm.problem import Problem
@@ -26,12 +28,12 @@ class Hessian(NamedTuple):
     """A Hessian in each lane.
 
     Attributes:
-        times: Its product with a step.
+        times_on: Given the free entries, its product with a step that moves only those.
         diagonal: Roughly its diagonal.
         noise: The rounding error of a gradient at the same point.
     """
 
-    times: Callable[[Array], Array]
+    times_on: Callable[[Array], Callable[[Array], Array]]
     diagonal: Array
     noise: Array
 
@@ -42,12 +44,13 @@ def exact_hessian(
     """The Hessian of loss plus penalty at `coef`, with `damping` added to each row's curvature."""
     slope, row_curvature = jax.linearize(problem.slope, eta)
 
-    def times(step: Array) -> Array:
-        moved = problem.design.times(step)
+    def times(design: Design, step: Array) -> Array:
+        moved = design.times(step)
         by_row = row_curvature(moved) + damping * problem.weights * moved
-        return (
-            problem.design.transposed_times(by_row) + jax.jvp(penalty.gradient, (coef,), (step,))[1]
-        )
+        return design.transposed_times(by_row) + jax.jvp(penalty.gradient, (coef,), (step,))[1]
+
+    def times_on(free: Array) -> Callable[[Array], Array]:
+        return functools.partial(times, problem.design.only(free))
 
     is_first = lax.broadcasted_iota(jnp.int32, eta.shape, 1) == 0
     curvature = jnp.where(is_first, row_curvature(is_first.astype(eta.dtype)), 0)
@@ -55,7 +58,7 @@ def exact_hessian(
     noise = _SUM_ROUNDING * epsilon(eta) * total_slope
     typical += damping
     diagonal = problem.squares * jnp.where(typical > 0, typical, 1)
-    return Hessian(times, nonzero_or_one(diagonal + penalty.curvature(coef)), noise)
+    return Hessian(times_on, nonzero_or_one(diagonal + penalty.curvature(coef)), noise)
 
 
 class _Search(NamedTuple):
@@ -80,7 +83,7 @@ def solve_on(
     A lane stops when its residual has fallen by `rtol`, or to `noise` in each entry, or when an
     entry of its solution `is_too_far`.
     """
-    inverse = jnp.where(free, 1 / hessian.diagonal, 0)
+    times, inverse = hessian.times_on(free), jnp.where(free, 1 / hessian.diagonal, 0)
     first_size, total_inverse, n_unknowns = reduce_lanes(
         sums=[rhs * rhs * inverse, inverse, free.astype(jnp.int32)]
     )
@@ -88,7 +91,7 @@ def solve_on(
     most_steps = jnp.minimum(_STEPS_PER_UNKNOWN * (n_unknowns + 2), _MOST_STEPS)
 
     def step(search: _Search) -> _Search:
-        product = hessian.times(search.direction)
+        product = times(search.direction)
         curvature, on_diagonal = reduce_lanes(
             sums=[search.direction * product, search.direction**2 * hessian.diagonal]
         )

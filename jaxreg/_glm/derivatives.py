@@ -66,8 +66,9 @@ def _inverse_hessian(coef: Array, parameters: tuple[Problem, Penalty]) -> Callab
     problem, penalty = parameters
     free, eps = _free(coef, problem, penalty), epsilon(coef)
     exact = exact_hessian(problem, penalty, coef, problem.predictor(coef))
+    times = exact.times_on(free)
     hessian = exact._replace(
-        times=lambda step: exact.times(step) + class_shift(step, problem, penalty)
+        times_on=lambda _: lambda step: times(step) + class_shift(step, problem, penalty)
     )
 
     def inverse(rhs: Array) -> Array:

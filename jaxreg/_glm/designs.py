@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.derivatives import finite_or_zero
-from jaxreg._core.linalg import nonzero_or_one, safe_sqrt
+from jaxreg._core.linalg import mirror, nonzero_or_one, safe_sqrt
 from jaxreg._core.results import result
 from jaxreg._data.design import _FILL_VALUE_RATIO
 from jaxreg._data.sparse import SparseMatrix
@@ -31,9 +31,9 @@ class Dense:
         """Xβ."""
         return multiply(self.rows, coef)
 
-    def times_sparse(self, coef: Array) -> Array:
-        """Xβ, for coefficients that are mostly zero."""
-        return self.times(coef)
+    def only(self, entries: Array) -> "Dense":
+        """A design that is right in the columns of the non-zero `entries`: here, in all."""
+        return self
 
     def transposed_times(self, by_row: Array) -> Array:
         """Xᵀr."""
@@ -61,7 +61,7 @@ class Dense:
         edges = [(p * i // _N_STRIPS, p * (i + 1) // _N_STRIPS) for i in range(_N_STRIPS)]
         strips = [self.columns[a:] @ (self.rows[:, a:b] * curvature) for a, b in edges]
         lower = jnp.concatenate([jnp.pad(s, ((p - len(s), 0), (0, 0))) for s in strips], axis=1)
-        return jnp.where(jnp.tri(p, dtype=bool), lower, lower.T)
+        return mirror(lower.T)
 
 
 @result
@@ -83,10 +83,11 @@ class Sparse:
         scaled = coef * self.factor
         return self.stored.times(scaled) - multiply(self.centre.reshape(1, -1), scaled)
 
-    def times_sparse(self, coef: Array) -> Array:
-        """Xβ, from the columns whose coefficients are not zero."""
-        ids = jnp.where(coef.any(axis=(1, 2)), jnp.arange(len(coef), dtype=jnp.int32), len(coef))
-        return replace(self, stored=self.stored.take(ids)).times(coef)
+    def only(self, entries: Array) -> "Sparse":
+        """A design that is right in the columns of the non-zero `entries`, and skips the others."""
+        p = len(entries)
+        ids = jnp.where(entries.any(axis=(1, 2)), jnp.arange(p, dtype=jnp.int32), p)
+        return replace(self, stored=self.stored.take(ids))
 
     def transposed_times(self, by_row: Array) -> Array:
         """Xᵀr."""

@@ -88,7 +88,7 @@ def run_rounds(
 
     def one_round(state: Rounds) -> Rounds:
         coef = state.iterate.coef
-        eta = problem.with_offset(problem.design.times_sparse(coef))
+        eta = problem.with_offset(problem.design.only(coef).times(coef))
         gradient = problem.design.transposed_times(problem.slope(eta))
         yardstick = lax.cond(
             is_null, lambda: measure(problem, coef, eta, gradient), lambda: state.yardstick
