@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxreg._core.factorisations import cholesky
 from jaxreg._core.linalg import epsilon, nonzero_or_one
+from jaxreg._glm.designs import Sparse
 from jaxreg._glm.lanes import diagonal_of, lane_max, lane_sum, pick, reduce_lanes
 from jaxreg._glm.losses import CUSTOM
 from jaxreg._glm.penalties import Penalty
@@ -28,6 +29,9 @@ _SAFETY = 10
 _PART_OF_NULL = 1e-3
 # The rounds can be relied on to bring a violation down to this many rounding errors.
 _ATTAINABLE = 25
+# FISTA's pace can miss a flat direction. Up to this many stored entries, the polish is cheap enough
+# to look for one in every fit.
+_MOST_ENTRIES_TO_DOUBT = 100_000
 
 
 class Sizes(NamedTuple):
@@ -98,12 +102,25 @@ def estimate_gap(
         curvature = jnp.minimum(curvature, -lane_max(-of_norms))
     if penalty.l2 is not None:
         curvature = jnp.maximum(curvature, -lane_max(-penalty.l2[1:]))
-    is_near = jnp.sqrt(squared) <= _DISTANCE_PER_TOL * tol * sizes.coef * curvature
+    reach = _DISTANCE_PER_TOL * tol * sizes.coef * curvature
+    is_near = _violation_along_flattest(problem, state, sizes) <= reach
     gap = jnp.where(squared == 0, 0, _SAFETY * squared / curvature)
     if _needs_a_bound(state):
         gap = _bound_from_thresholds(penalty, jnp.maximum(state.violation, 0), sizes)
     # A penalty that holds every slope at zero leaves nothing to be collinear.
     return jnp.where(sizes.has_slopes, gap, 0), sizes.has_slopes & ~is_near
+
+
+def _violation_along_flattest(problem: Problem, state: Rounds, sizes: Sizes) -> Array:
+    """The violation that, over the least curvature, tells how far a coefficient may be off."""
+    whole = jnp.sqrt(sizes.squared_violation)
+    if state.workspace.quadratic.matrix is not None or _needs_a_bound(state):
+        return whole
+    design = problem.design
+    if isinstance(design, Sparse) and design.stored.values.size <= _MOST_ENTRIES_TO_DOUBT:
+        return jnp.full_like(whole, jnp.inf)
+    # A support of thousands has as many violations, which do not add up in any one coefficient.
+    return lane_max(jnp.maximum(state.violation, 0))
 
 
 def _bound_from_thresholds(penalty: Penalty, violation: Array, sizes: Sizes) -> Array:

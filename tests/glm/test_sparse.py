@@ -66,6 +66,17 @@ def test_a_path_that_outgrows_the_smaller_working_set():
 
 
 @pytest.mark.slow
+def test_twin_columns_get_accurate_coefficients_at_a_loose_tolerance():
+    rng = np.random.default_rng(3)
+    table = rng.standard_normal((600, 200)) * (rng.random((600, 200)) < 0.1)
+    table[:, 1] = table[:, 0] * (1 + 1e-3 * rng.standard_normal(600))
+    y = table @ rng.standard_normal(200) + 1e-3 * rng.standard_normal(600)
+    lams = np.geomspace(0.3, 1e-5, 24)
+    path = jaxreg.glm_path(sparse.csc_array(table), y, lams, tol=1e-6)
+    assert_allclose(path.coef, jaxreg.lasso_path(table, y, lams).coef, atol=1e-4)
+
+
+@pytest.mark.slow
 def test_memory_follows_the_stored_entries():
     n, p, rng = 20_000, 200_000, np.random.default_rng(0)
     places = rng.integers(0, n, 2 * p), np.repeat(np.arange(p), 2)
