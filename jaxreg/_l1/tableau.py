@@ -281,11 +281,14 @@ def _sweep(line: Line, pivot: _Pivot, row: Array, weights: Array) -> tuple[Line,
 
 def apply_pivots(tableau: Array, block: Block, n_knots: Array | int) -> Array:
     """The tableau after the first `n_knots` knots of a block, by the formula in `_Deferred`."""
-    steps = jnp.arange(len(block.pivots), dtype=jnp.int32)[:, None]
+    taken = jnp.arange(len(block.pivots), dtype=jnp.int32)[:, None] < n_knots
+    # Steps are numbered in the tableau's type. With AVX-512, JAX 0.12's compiler aborts the process
+    # on an 8 × 8 float64 matrix that is masked by comparing a column of int32.
+    steps = jnp.arange(len(block.pivots), dtype=tableau.dtype)[:, None]
     index = jnp.arange(len(tableau), dtype=jnp.int32)[None]
-    last = jnp.where((block.pivots[:, None] == index) & (steps < n_knots), steps, -1).max(axis=0)
-    rows = jnp.where((steps >= last[None]) & (steps < n_knots), block.rows, 0)
-    scaled = jnp.where(steps < n_knots, rows * block.gains[:, None], 0)
+    last = jnp.where((block.pivots[:, None] == index) & taken, steps, -1).max(axis=0)
+    rows = jnp.where((steps >= last[None]) & taken, block.rows, 0)
+    scaled = jnp.where(taken, rows * block.gains[:, None], 0)
     untouched = (last[:, None] < 0) & (last[None] < 0)
     # On a CPU, XLA multiplies faster when the left factor is not transposed.
     return jnp.where(untouched, tableau, 0) - lax.optimization_barrier(scaled.T) @ rows
