@@ -118,3 +118,12 @@ def test_derivatives():
         *(gram, target, 0.02, weights),
         symmetric=(0,),
     )
+
+
+def test_eight_variables_in_float64_compile():
+    """This size can abort an optimising compiler: see `apply_pivots`."""
+    X = np.random.default_rng(0).standard_normal((30, 8))
+    gram, target, lam = X.T @ X / 30, X.T @ X.sum(axis=1) / 30, 1e-3
+    fit = jax.jit(jaxreg.gram_lasso)(gram, target, lam)
+    # So small a penalty leaves every coefficient near 1, and the signs give the exact answer.
+    np.testing.assert_allclose(fit.coef, np.linalg.solve(gram, target - lam), rtol=1e-10)
