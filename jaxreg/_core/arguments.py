@@ -3,7 +3,7 @@
 import math
 import operator
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
+from jaxreg._core.frames import refuse_dates, warn_of_categories
 from jaxreg._core.reporting import RoundingWarning, caller_level, float64_advice
 from jaxreg._core.results import is_concrete
 
@@ -89,8 +90,16 @@ def require_key(key: Any, *, optional: bool = False) -> None:
     raise TypeError(f"key must be one random key such as jax.random.key(0), not {key!r}")
 
 
-def require_shape(name: str, array: Array | np.ndarray, *shapes: tuple[int | None, ...]) -> None:
-    """Insist on one of `shapes`, in which `None` stands for any positive length."""
+def require_shape(
+    name: str,
+    array: Array | np.ndarray,
+    *shapes: tuple[int | None, ...],
+    several: str = "use jax.vmap for several columns",
+) -> None:
+    """Insist on one of `shapes`, in which `None` stands for any positive length.
+
+    `several` is the advice for someone who gave several columns where one is wanted.
+    """
     for shape in shapes:
         if len(shape) == array.ndim and all(
             actual > 0 if wanted is None else actual == wanted
@@ -104,7 +113,8 @@ def require_shape(name: str, array: Array | np.ndarray, *shapes: tuple[int | Non
     elif shapes == ((),):
         hint = "; it takes one value, so use jax.vmap for several"
     elif all(len(shape) == 1 for shape in shapes) and array.ndim > 1:
-        hint = "; it must be one-dimensional, so ravel a single column or jax.vmap over several"
+        is_one_column = array.size == max(array.shape)
+        hint = f"; it must be one-dimensional, so {'ravel it' if is_one_column else several}"
     raise ValueError(f"{name} must have shape {allowed}, not {array.shape}{hint}")
 
 
@@ -137,6 +147,7 @@ def _as_real(name: str, value: Any) -> Array | np.ndarray:
         array = jnp.asarray(value)
     else:
         array = as_host_array(name, value)
+        warn_of_categories(name, value)
     if not (jnp.isdtype(array.dtype, ("bool", "integral", "real floating"))):
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     return array
@@ -146,12 +157,12 @@ def as_host_array(name: str, value: Any) -> np.ndarray:
     """A NumPy array of numbers, in a type that JAX knows."""
     if _has_masked_entries(value):
         raise ValueError(f"{name} has masked entries; drop or fill them first")
-    if hasattr(value, "nnz"):
+    if hasattr(value.__class__, "nnz"):
         raise TypeError(
             f"{name} is sparse, and must be a dense array here; use {name}.toarray(). Only the glm "
             "functions and the penalised lassos take a sparse X"
         )
-    _refuse_temporal_columns(name, value)
+    refuse_dates(name, value)
     try:
         array = np.asarray(value)
         # Frames that mix floats, booleans or nullable columns arrive as objects.
@@ -173,24 +184,13 @@ def _has_masked_entries(value: Any) -> bool:
     """NumPy drops the masks of rows that are gathered in a list."""
     if isinstance(value, list | tuple):
         return any(_has_masked_entries(x) for x in value if not isinstance(x, int | float))
-    return bool(np.ma.is_masked(value))
-
-
-def _refuse_temporal_columns(name: str, value: Any) -> None:
-    """Beside numbers, polars turns dates into counts of days, and gives no sign of it."""
-    schema = getattr(value, "schema", None)
-    for column, kind in schema.items() if isinstance(schema, Mapping) else ():
-        if kind.is_temporal():
-            raise TypeError(
-                f"{name} must hold real numbers, but column {column!r} holds dates or times; "
-                "drop it, or convert it to a number in the unit that you mean"
-            )
+    return isinstance(value, np.ma.MaskedArray) and bool(np.ma.is_masked(value))
 
 
 def _kept_rows(array: np.ndarray, weights: Any) -> np.ndarray:
     if weights is None or not is_concrete(weights):
         return array
-    kept = np.asarray(_as_real("weights", weights)) != 0
+    kept = as_host_array("weights", weights) != 0
     return array[kept] if kept.shape == array.shape[:1] else array
 
 

@@ -33,7 +33,11 @@ class FailedFitWarning(UserWarning):
 
 
 class LabelWarning(UserWarning):
-    """Columns or row indexes that are matched by position have different labels."""
+    """The input looks like something other than what it is read as.
+
+    Labels differ where rows or columns are matched by position, a label is partly missing,
+    categories are read as numbers, or a covariance matrix is read as rows.
+    """
 
 
 class RoundingWarning(UserWarning):

@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 from jaxreg._core.arguments import as_floats, as_parameter, require_option, require_shape
 from jaxreg._core.compiling import precise
 from jaxreg._core.derivatives import finite_or_zero
+from jaxreg._core.frames import single_column
 from jaxreg._core.linalg import centre, nonzero_or_one, root_mean_square
 from jaxreg._core.reductions import total
 from jaxreg._core.results import Info, result, static
@@ -122,7 +123,7 @@ def as_sample(
     no_columns_ok: bool = False,
 ) -> Sample:
     """Coerce a public call's data and check their shapes."""
-    predictors, response = as_floats(weights, X=X, y=y)
+    predictors, response = as_floats(weights, X=X, y=single_column(y))
     require_shape("X", predictors, (None, None), *[(None, 0)] * no_columns_ok)
     rows = (len(predictors),)
     require_shape("y", response, rows)

@@ -6,13 +6,26 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxreg._core.arguments import as_floats, as_parameter, require_option, require_shape
+from jaxreg._core.arguments import (
+    as_floats,
+    as_parameter,
+    require_affordable,
+    require_option,
+    require_shape,
+)
+from jaxreg._core.frames import single_column
 from jaxreg._core.results import is_concrete
-from jaxreg._data.labels import as_codes
+from jaxreg._data.labels import as_codes, column_names
 from jaxreg._data.padding import can_pad
 from jaxreg._data.sparse import as_sparse, is_sparse, stored_values
 from jaxreg._glm.losses import FAMILIES, as_loss
 from jaxreg._glm.model import Model
+from jaxreg._glm.result import warn_if_responses_differ
+
+_SUCCESSES_AND_FAILURES = (
+    "for counts of successes and failures pass y=successes / trials and weights=trials, and of two "
+    "dummy columns pass the one that marks a success"
+)
 
 
 def as_model(
@@ -38,9 +51,11 @@ def as_model(
         )
     require_option("intercept", intercept, (True, False))
     require_option("standardize", standardize, (True, False))
-    classes = None
+    # A user's loss takes a response with any number of columns, even one.
+    y, classes = y if callable(family) else single_column(y), None
     if family == "multinomial" and _n_axes(y) == 1:
         y, classes = _indicators(y, weights)
+    warn_if_responses_differ("y", column_names(y) or classes, offset)
     X, y = _as_data(X, y, weights)
     (n, p), dtype = X.shape, y.dtype
     _require_response_shape(y, n, family)
@@ -93,6 +108,8 @@ def _require_response_shape(y: Array, n: int, family: Any) -> None:
             raise ValueError("y has a single class, and the multinomial family needs two or more")
     elif y.ndim == 2 and (callable(family) or (family == "gaussian" and y.shape[1] > 1)):
         require_shape("y", y, (n, None))
+    elif family == "binomial":
+        require_shape("y", y, (n,), several=_SUCCESSES_AND_FAILURES)
     else:
         require_shape("y", y, (n,))
 
@@ -121,6 +138,11 @@ def _indicators(labels: Any, weights: Any) -> tuple[np.ndarray, np.ndarray]:
     if kept.dtype.kind == "f" and not (np.isfinite(kept) & (kept == np.round(kept))).all():
         raise ValueError("y must hold whole numbers or text as labels, or (n, K) shares")
     classes, codes = np.unique(kept, return_inverse=True)
+    require_affordable(
+        f"the indicators of {len(classes)} classes",
+        (n, len(classes)),
+        "if y is a measurement or a count and not a class, choose another family",
+    )
     indicators = np.zeros((n, len(classes)), bool)
     indicators[is_kept, codes] = True
     return indicators, classes
@@ -133,7 +155,7 @@ def _as_groups(groups: Any, p: int) -> tuple[Any, Any]:
     if not is_concrete(groups):
         raise TypeError("groups must be concrete, so close over them instead of tracing them")
     labels = np.asarray(groups)
-    require_shape("groups", labels, (p,))
+    require_shape("groups", labels, (p,), several="put each column of X in a single group")
     if labels.dtype.kind not in "iu":
         raise TypeError(f"groups must hold an integer label for each column, not {labels.dtype}")
     _, first, codes, sizes = np.unique(

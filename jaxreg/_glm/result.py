@@ -1,5 +1,6 @@
 """What `glm` and `glm_path` return."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,14 +11,27 @@ from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_floats, as_parameter, require_shape
 from jaxreg._core.compiling import core
+from jaxreg._core.frames import is_frame
+from jaxreg._core.reporting import warn
 from jaxreg._core.results import is_concrete, result, static
 from jaxreg._data.design import LinearFit
-from jaxreg._data.labels import as_frame, variable_names, warn_if_columns_differ
+from jaxreg._data.labels import (
+    as_frame,
+    variable_names,
+    warn_if_columns_differ,
+    warn_if_indexes_differ,
+    warn_if_order_differs,
+)
 from jaxreg._data.sparse import SparseMatrix, as_sparse, is_sparse, stored_values
 from jaxreg._glm.losses import mean_of
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_OFFSET_LEFT_OUT = (
+    "the model was fitted with an offset, and this prediction has none; pass the offset of these "
+    "rows, or offset=0 if that is meant, as for a rate per unit of exposure"
+)
 
 
 @result
@@ -39,6 +53,7 @@ class GLMFit(LinearFit):
     df: Array
     deviance: Array
     family: str = static()
+    _has_offset: bool = dataclasses.field(default=False, metadata={"static": True})
 
     @property
     def classes(self) -> np.ndarray | None:
@@ -55,7 +70,8 @@ class GLMFit(LinearFit):
 
         Args:
             X: Predictors, shape (m, p), dense or sparse.
-            offset: What to add to η for these rows; shape (m,), or (m, K).
+            offset: What to add to η for these rows; shape (), (m,) or (m, K). If the fit had an
+                offset, leaving this out gives a warning, and 0 says that it is meant.
 
         Returns:
             Shape (m,) or (m, K), after any leading axes of the fit.
@@ -67,7 +83,7 @@ class GLMFit(LinearFit):
 
         Args:
             X: Predictors, shape (m, p), dense or sparse.
-            offset: What to add to η for these rows; shape (m,), or (m, K).
+            offset: What to add to η for these rows, as in `predict`.
         """
         return self._predict(X, offset, "gaussian")
 
@@ -90,6 +106,10 @@ class GLMFit(LinearFit):
 
     def _predict(self, X: Any, offset: ArrayLike | None, family: str) -> Array:
         warn_if_columns_differ(self, X)
+        warn_if_indexes_differ({"X": X, "offset": offset})
+        warn_if_responses_differ("the fit", self.classes, offset)
+        if offset is None and self._has_offset:
+            warn(_OFFSET_LEFT_OUT, UserWarning)
         dtype, several = self.coef.dtype, self._has_response_axis
         p = self.coef.shape[-1 - several]
         rows: Any = (
@@ -98,10 +118,15 @@ class GLMFit(LinearFit):
         require_shape("X", X if is_sparse(X) else rows, (None, p))
         if offset is not None:
             m = rows.shape[0]
-            offset = as_parameter(
-                "offset", offset, dtype, (m,), *[(m, self.coef.shape[-1])] * several
-            )
+            shapes = [(), (m,), *[(m, self.coef.shape[-1])] * several]
+            offset = as_parameter("offset", offset, dtype, *shapes)
         return _mean(self.coef, self.intercept, rows, offset, family=family, several=several)
+
+
+def warn_if_responses_differ(owner: str, responses: Any, offset: Any) -> None:
+    """Compare the columns of a frame of offsets with the classes or responses, if known."""
+    if responses is not None and is_frame(offset):
+        warn_if_order_differs(owner, tuple(map(str, responses)), "offset", offset.columns)
 
 
 def keep_classes(fit: GLMFit, classes: np.ndarray | None) -> None:
@@ -122,6 +147,6 @@ def _mean(
         eta = jnp.einsum("...pk,mp->...mk", coef, X.astype(coef.dtype))
     eta += intercept[..., None, :]
     if offset is not None:
-        eta += jnp.broadcast_to(offset.reshape(len(offset), -1), eta.shape)
+        eta += jnp.broadcast_to(offset[:, None] if offset.ndim == 1 else offset, eta.shape)
     mean = mean_of(family, eta, axis=-1)
     return mean if several else mean[..., 0]

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxreg._core.frames import single_column
 from jaxreg._core.results import is_concrete
 from jaxreg._data.design import Sample
 from jaxreg._data.labels import as_codes
@@ -19,6 +20,7 @@ def as_cluster_codes(labels: Any, sample: Sample) -> Any:
     if isinstance(labels, Array) and not is_concrete(labels):
         codes = as_codes("clusters", labels, n)
         return jnp.where(labels != labels, MISSING, codes)
+    labels = single_column(labels)
     if sample.weights is not None and is_concrete(sample.weights):
         labels = _relabel_deleted_rows(labels, np.asarray(sample.weights) != 0)
     return as_codes("clusters", labels, n)

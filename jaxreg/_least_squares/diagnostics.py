@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 from jaxreg._core.arguments import as_parameter
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import blank_if_failed, finite_or_zero
+from jaxreg._core.frames import single_column
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square, safe_sqrt
 from jaxreg._core.reporting import checked
 from jaxreg._core.results import Batchable, Info, Status, has_failed, is_concrete, make_info, result
@@ -15,7 +16,6 @@ from jaxreg._core.validity import all_valid
 from jaxreg._data.design import Sample, as_sample
 from jaxreg._data.labels import warn_if_columns_differ, warn_if_indexes_differ
 from jaxreg._data.padding import cut
-from jaxreg._least_squares.ols import response_column
 from jaxreg._least_squares.ols_fit import OLSFit
 from jaxreg._least_squares.sandwich import one_minus_leverage
 
@@ -68,7 +68,7 @@ def ols_diagnostics(
     warn_if_columns_differ(fit, X)
     warn_if_indexes_differ({"X": X, "y": y, "weights": weights})
     X = as_parameter("X", X, fit.coef.dtype, (None, len(fit.coef)))
-    y = as_parameter("y", response_column(y), fit.coef.dtype, (len(X),))
+    y = as_parameter("y", single_column(y), fit.coef.dtype, (len(X),))
     sample = as_sample(X, y, weights, fit._sampling.intercept, no_columns_ok=True)
 
     def cause(_: object) -> str:

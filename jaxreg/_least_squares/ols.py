@@ -40,7 +40,7 @@ def ols(
 
     Args:
         X: Predictors, shape (n, p). Shape (n, 0) gives the model with only an intercept.
-        y: Response, shape (n,), or a frame with one column, as formulaic gives.
+        y: Response, shape (n,).
         weights: Precision weights w ≥ 0, shape (n,), as in R's `lm`. Weight 0 deletes the row,
             whatever it holds.
         intercept: Static. Whether to fit b.
@@ -62,7 +62,7 @@ def ols(
         >>> print(fit.params.round(2), fit.t_test().p_value.round(3))
         [0.7 2.2] [0.471 0.035]
     """
-    sample = as_sample(X, response_column(y), weights, intercept, no_columns_ok=bool(intercept))
+    sample = as_sample(X, y, weights, intercept, no_columns_ok=bool(intercept))
     require_option("cov_type", cov_type, _COV_TYPES)
     _require_exactly_when(cov_type, "cluster", "clusters", clusters)
     _require_exactly_when(cov_type, "HAC", "lags", lags)
@@ -87,11 +87,6 @@ def ols(
         for caution in cautions(fit):
             warn(f"ols: {caution}", UserWarning)
     return fit
-
-
-def response_column(y: Any) -> Any:
-    """The column of a frame that has only one, which is how a formula gives its response."""
-    return np.asarray(y)[:, 0] if len(column_names(y) or ()) == 1 else y
 
 
 def _require_exactly_when(cov_type: str, kind: str, name: str, value: Any) -> None:

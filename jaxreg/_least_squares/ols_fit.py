@@ -11,9 +11,15 @@ from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_floats, as_parameter, require_option, require_shape
 from jaxreg._core.compiling import core
+from jaxreg._core.frames import has_index, is_frame
 from jaxreg._core.results import is_concrete, result, static
 from jaxreg._data.design import LinearFit
-from jaxreg._data.labels import as_frame, variable_names, warn_if_columns_differ
+from jaxreg._data.labels import (
+    as_frame,
+    variable_names,
+    warn_if_columns_differ,
+    warn_if_order_differs,
+)
 from jaxreg._data.padding import can_pad, cut, pad_rows, padded_length
 from jaxreg._least_squares import inference
 from jaxreg._least_squares.inference import FTest, Sampling, TTest
@@ -152,6 +158,10 @@ class OLSFit(LinearFit):
             contrasts = np.eye(q)[self._position_of(contrasts)]
         elif _are_names(contrasts):
             contrasts = np.eye(q)[[self._position_of(name) for name in contrasts]]
+        elif is_frame(contrasts):
+            warn_if_order_differs("the fit", self._labels(), argument, contrasts.columns)
+        elif has_index(contrasts):
+            warn_if_order_differs("the fit", self._labels(), argument, contrasts.index)
         return as_parameter(argument, contrasts, self.params.dtype, (q,), (None, q))
 
     def _position_of(self, name: str) -> int:
@@ -196,7 +206,7 @@ def _has_dependent_rows(matrix: np.ndarray) -> bool:
 
 
 def _are_names(contrasts: Any) -> bool:
-    if isinstance(contrasts, Array) or hasattr(contrasts, "columns") or np.isscalar(contrasts):
+    if isinstance(contrasts, Array) or is_frame(contrasts) or np.isscalar(contrasts):
         return False
     is_list = getattr(contrasts, "ndim", 1) == 1 and len(contrasts) > 0
     return is_list and all(isinstance(entry, str) for entry in contrasts)

@@ -136,7 +136,7 @@ def _split(
     key: Array | None, fn: Callable[..., Any], data: Any, n_folds: int, folds: Any
 ) -> _Split:
     require_key(key, optional=True)
-    data, n = as_rows(data)
+    data, n = as_rows(data, folds=folds)
     n_folds = as_static_count("n_folds", n_folds, least=2, most=n)
     if folds is None:
         folds = fold_of_each_row(key, n, n_folds)

@@ -9,10 +9,11 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxreg._core.arguments import as_static_count, as_traced_count, require_key
+from jaxreg._core.arguments import as_static_count, as_traced_count, require_key, require_shape
 from jaxreg._core.compiling import core
+from jaxreg._core.frames import single_column
 from jaxreg._core.results import is_concrete, is_plain
-from jaxreg._data.labels import as_codes
+from jaxreg._data.labels import as_codes, warn_if_indexes_differ
 
 DEFAULT_N_FOLDS = 5
 
@@ -48,6 +49,7 @@ def make_folds(
     require_key(key, optional=True)
     n_rows = as_static_count("n_rows", n_rows, least=2)
     n_folds = as_static_count("n_folds", n_folds, least=2, most=n_rows)
+    warn_if_indexes_differ({"strata": strata, "clusters": clusters})
     if clusters is not None:
         return _clustered(key, as_codes("clusters", clusters, n_rows), strata, n_folds)
     if strata is not None:
@@ -80,7 +82,9 @@ def as_given_folds(folds: ArrayLike, n_rows: int, n_folds: int | None) -> tuple[
     if not is_concrete(folds):
         assert n_folds is not None
         return as_traced_count("folds", folds, (n_rows,)), n_folds
-    given = np.asarray(as_traced_count("folds", np.asarray(folds), (n_rows,)))
+    given = np.asarray(single_column(folds))
+    require_shape("folds", given, (n_rows,), several="make one call for each column")
+    given = np.asarray(as_traced_count("folds", given, (n_rows,)))
     used = np.unique(given)
     if len(used) < 2 or not np.array_equal(used, np.arange(len(used))):
         raise ValueError(

@@ -86,7 +86,7 @@ def bootstrap(
         (100,)
     """
     plan = as_plan(batch_size, devices, progress)
-    data, n = as_rows(data)
+    data, n = as_rows(data, strata=strata)
     draw = _row_sampler(n, None if strata is None else as_codes("strata", strata, n))
     fits = over_keys(
         key, fn, lambda key, data: (take_rows(data, draw(key)),), data, n_replicates, plan

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 import jaxreg
 from jaxreg import kernels
 from jaxreg._core.arguments import require_option
-from jaxreg.sklearn._common import FLOATS, options_of
+from jaxreg.sklearn._common import FLOATS, options_of, training_data
 
 _KERNELS = ("factor", "diagonal", "inverse", "pinv", "glasso", "quic")
 
@@ -35,7 +35,7 @@ class _SparseComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             y: Ignored.
         """
         n, p = self._least_shape
-        rows = validate_data(self, X, dtype=FLOATS, ensure_min_samples=n, ensure_min_features=p)
+        rows = training_data(self, X, ensure_min_samples=n, ensure_min_features=p)
         options = options_of(self, "standardize", "tol", "max_iter", *self._options)
         with jax.enable_x64(True):
             fit = jax.tree.map(np.array, self._solve(rows, **options))

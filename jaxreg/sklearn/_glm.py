@@ -15,11 +15,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import jaxreg
-from jaxreg._core.arguments import as_parameter
+from jaxreg._core.arguments import as_parameter, require_affordable
 from jaxreg._core.reporting import require_valid
-from jaxreg.sklearn._common import FLOATS, options_of
+from jaxreg.sklearn._common import FLOATS, SPARSE, options_of, training_data
 
-_TABLE: dict[str, Any] = {"dtype": FLOATS, "accept_sparse": ["csc", "csr"]}
 _OPTIONS = ("l1_ratio", "groups", "lower", "upper", "penalty_weights", "standardize")
 
 
@@ -55,7 +54,8 @@ class _GLM(BaseEstimator):
 
     def _linear_predictor(self: Any, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **_TABLE) @ self.coef_.T + self.intercept_
+        rows = validate_data(self, X, reset=False, dtype=FLOATS, accept_sparse=SPARSE)
+        return rows @ self.coef_.T + self.intercept_
 
 
 def _row_weights(sample_weight: Any, n: int) -> np.ndarray:
@@ -71,24 +71,38 @@ class GLMClassifier(ClassifierMixin, _GLM):
     """`jaxreg.glm` for labels: binomial for two classes, and multinomial for more.
 
     It minimises the mean log loss plus alpha times the penalty, so that `LogisticRegression`'s C
-    is 1/(n·alpha). With more than two classes, a variable enters for all of them together.
+    is 1/(n·alpha), where n is the sum of the sample weights. With more than two classes, a variable
+    enters for all of them together. A class whose rows all have weight 0 stays in `classes_`.
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Set `classes_`, `coef_`, `intercept_` and `n_iter_`, shaped as in scikit-learn."""
-        rows, labels = validate_data(self, X, y, **_TABLE)
+        rows, labels = training_data(self, X, y, accept_sparse=SPARSE)
         check_classification_targets(labels)
         weights = _row_weights(sample_weight, len(labels))
-        self.classes_ = np.unique(labels[weights > 0])
-        if len(self.classes_) == 1:
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        has_weight = np.bincount(codes, weights) > 0
+        if has_weight.sum() == 1:
             raise ValueError("y has only one class among the rows of positive weight")
-        indicators = labels[:, None] == self.classes_[None]
         if len(self.classes_) == 2:
-            fit = self._solve(rows, indicators[:, 1], "binomial", weights)
+            fit = self._solve(rows, codes, "binomial", weights)
+            self.coef_, self.intercept_ = np.atleast_2d(fit.coef), np.atleast_1d(fit.intercept)
         else:
-            fit = self._solve(rows, indicators, "multinomial", weights)
-        self.coef_, self.intercept_ = np.atleast_2d(fit.coef.T), np.atleast_1d(fit.intercept)
+            self._fit_multinomial(rows, codes, weights, has_weight)
         return self
+
+    def _fit_multinomial(
+        self, X: Any, codes: np.ndarray, weights: np.ndarray, has_weight: np.ndarray
+    ) -> None:
+        """The best intercept for a class of weight 0 is −∞, which leaves the others as they are."""
+        fitted = np.flatnonzero(has_weight | (not self.fit_intercept))
+        shape = len(codes), len(fitted)
+        require_affordable("the indicators of the classes", shape, "use GLMRegressor for numbers")
+        fit = self._solve(X, codes[:, None] == fitted[None], "multinomial", weights)
+        # In place of −∞, which scikit-learn's metrics refuse, the log of the least positive float.
+        self.intercept_ = np.full(len(has_weight), np.log(np.finfo(X.dtype).tiny))
+        self.coef_ = np.zeros((len(has_weight), X.shape[1]), X.dtype)
+        self.coef_[fitted], self.intercept_[fitted] = fit.coef.T, fit.intercept
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """The log odds of the second of two classes, or else a score for each class."""
@@ -124,7 +138,7 @@ class GLMRegressor(RegressorMixin, _GLM):
         """Set `coef_`, `intercept_` and `n_iter_`."""
         if self.family == "multinomial":
             raise ValueError("the multinomial family predicts classes, so use GLMClassifier")
-        rows, response = validate_data(self, X, y, y_numeric=True, **_TABLE)
+        rows, response = training_data(self, X, y, y_numeric=True, accept_sparse=SPARSE)
         fit = self._solve(rows, response, self.family, _row_weights(sample_weight, len(response)))
         self.coef_, self.intercept_ = fit.coef, fit.intercept[()]
         return self

@@ -7,10 +7,9 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 from sklearn.covariance import EmpiricalCovariance
-from sklearn.utils.validation import validate_data
 
 import jaxreg
-from jaxreg.sklearn._common import FLOATS, options_of
+from jaxreg.sklearn._common import options_of, training_data
 
 
 @dataclass(eq=False, repr=False)
@@ -30,7 +29,7 @@ class GraphicalLasso(EmpiricalCovariance):
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Set `location_`, `covariance_`, `precision_` and `n_iter_`."""
-        rows = validate_data(self, X, dtype=FLOATS, ensure_min_samples=2)
+        rows = training_data(self, X, ensure_min_samples=2)
         with jax.enable_x64(True):
             moments = jaxreg.moments(rows)
             options = options_of(self, "penalize_diagonal", "tol", "max_iter")

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import jaxreg
-from jaxreg.sklearn._common import FLOATS, options_of
+from jaxreg.sklearn._common import FLOATS, options_of, training_data
 
 
 class _Regressor(RegressorMixin, BaseEstimator):
@@ -24,7 +24,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
             y: Response, shape (n,).
             sample_weight: Row weights, shape (n,), or one weight for all rows.
         """
-        rows, response = validate_data(self, X, y, dtype=FLOATS, y_numeric=True)
+        rows, response = training_data(self, X, y, y_numeric=True)
         if sample_weight is not None and np.asarray(sample_weight).ndim == 0:
             sample_weight = np.full(len(rows), sample_weight)
         # An adapter is never traced, so this scope holds a whole computation, as JAX requires.
