@@ -26,6 +26,7 @@ from jaxreg._core.reporting import checked, report
 from jaxreg._core.results import Info, is_concrete, make_info
 from jaxreg._core.validity import NON_NEGATIVE, Rules, all_valid
 from jaxreg._data.design import as_sample, blank_deleted_rows
+from jaxreg._data.labels import reads_labels
 from jaxreg._data.moments import Moments
 from jaxreg._glm.objective import glm
 from jaxreg._kernels.forms import Kernel, as_kernel, quadratic_form
@@ -38,6 +39,7 @@ __all__ = ["elastic_net", "gas_pca", "glasso", "glm", "lasso", "proximal_l1", "r
 _Arrays = dict[str, Any]
 
 
+@reads_labels
 def ridge(
     coef: ArrayLike,
     intercept: ArrayLike,
@@ -66,6 +68,7 @@ def ridge(
     return _evaluate("ridge", _ridge, point, inputs)
 
 
+@reads_labels
 def lasso(
     coef: ArrayLike,
     intercept: ArrayLike,
@@ -96,6 +99,7 @@ def lasso(
     return _evaluate("lasso", _elastic_net, point, _with_l1(inputs, 1.0, penalty_weights))
 
 
+@reads_labels
 def elastic_net(
     coef: ArrayLike,
     intercept: ArrayLike,
@@ -129,6 +133,7 @@ def elastic_net(
     return _evaluate("elastic_net", _elastic_net, point, inputs)
 
 
+@reads_labels
 def glasso(
     precision: ArrayLike,
     cov: ArrayLike | Moments,
@@ -157,6 +162,7 @@ def glasso(
     return _evaluate("glasso", _glasso, (matrix, bool(penalize_diagonal)), inputs)
 
 
+@reads_labels
 def spca(
     A: ArrayLike, B: ArrayLike, cov: ArrayLike | Moments, lam: ArrayLike, *, ridge: ArrayLike = 0.0
 ) -> Array:

@@ -21,7 +21,14 @@ from jaxreg._core.linalg import centre, mirror, nonzero_or_one, safe_sqrt
 from jaxreg._core.reporting import or_float64, require_valid
 from jaxreg._core.results import is_concrete, result, static
 from jaxreg._core.validity import describe_invalid
-from jaxreg._data.labels import Named, Names, column_names, reads_labels
+from jaxreg._data.labels import (
+    Named,
+    Names,
+    column_names,
+    reads_labels,
+    warn_if_covariance,
+    warn_if_options_differ,
+)
 from jaxreg._data.padding import can_pad, pad_rows, padded_length
 
 
@@ -92,6 +99,7 @@ def moments(X: ArrayLike) -> Moments:
     """
     (rows,) = as_floats(X=X)
     require_shape("X", rows, (None, None))
+    warn_if_covariance("X", rows)
     shape = (rows.shape[1],) * 2
     require_affordable("the covariance", shape, "pass X itself to pca, spca or gas_pca")
     require_valid("moments", X=rows)
@@ -106,7 +114,9 @@ def as_data(data: Any) -> Data:
     if not isinstance(data, Moments):
         (rows,) = as_floats(data=data)
         require_shape("data", rows, (None, None))
+        warn_if_covariance("data", rows)
         return rows
+    warn_if_options_differ("cov", data.names, {"mean": data.mean})
     (cov,) = as_floats(cov=data.cov)
     p = require_square("cov", cov)
     mean = None if data.mean is None else as_parameter("mean", data.mean, cov.dtype, (p,))

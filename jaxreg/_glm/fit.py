@@ -61,7 +61,13 @@ def fit_model(model: Model, lam: Array | None, tol: Array, max_iter: Array) -> O
     )
     values = blank_if_failed(info, _estimates(model, problem, units, solution, lams), (model, lam))
     lams = nan_where(has_failed(info.status), lams, model) if lam is None else lam.ravel()
-    fit = GLMFit(**values, info=info, lam=lams, family=model.loss.family)
+    fit = GLMFit(
+        **values,
+        info=info,
+        lam=lams,
+        family=model.loss.family,
+        _has_offset=model.offset is not None,
+    )
     if lam is not None and lam.ndim == 0:
         fit = jax.tree.map(lambda leaf: leaf[0], fit)
     return Outcome(fit, fit.info, solution.is_convex.all(), ~solution.null_has_no_minimum)

@@ -14,6 +14,7 @@ from jaxreg._core.derivatives import finite_or_zero, nan_where
 from jaxreg._core.reporting import checked
 from jaxreg._core.results import Info, Status, make_info
 from jaxreg._core.validity import all_valid
+from jaxreg._data.labels import reads_labels
 from jaxreg._data.sparse import SparseMatrix
 from jaxreg._glm.arguments import as_model
 from jaxreg._glm.messages import describe_fault
@@ -22,6 +23,7 @@ from jaxreg._glm.penalties import Penalty
 from jaxreg._glm.problem import row_weights, usable_response, usable_rows
 
 
+@reads_labels
 def glm(
     coef: ArrayLike,
     intercept: ArrayLike,

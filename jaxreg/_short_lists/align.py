@@ -10,10 +10,11 @@ from jax.typing import ArrayLike
 from jaxreg._core.arguments import as_floats, require_shape
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import finite_or_zero, nan_where
+from jaxreg._core.frames import has_index
 from jaxreg._core.linalg import nonzero_or_one
 from jaxreg._core.reporting import require_valid
 from jaxreg._core.validity import FINITE
-from jaxreg._data.labels import with_names
+from jaxreg._data.labels import warn_if_order_differs, with_names
 from jaxreg._pca.api import PCAFit
 
 Fit = TypeVar("Fit", bound=PCAFit)
@@ -52,6 +53,8 @@ def align(fit: Fit, reference: PCAFit | ArrayLike) -> Fit:
     """
     if not isinstance(fit, PCAFit):
         raise TypeError(f"fit must be a result of PCA or sparse PCA, not {type(fit).__name__}")
+    labels = getattr(reference, "index" if has_index(reference) else "names", None)
+    warn_if_order_differs("the fit", fit.names, "reference", () if labels is None else labels)
     (target,) = as_floats(reference=getattr(reference, "loadings", reference))
     shape = fit.loadings.shape
     require_shape("reference", target, *dict.fromkeys([shape[-2:], shape]))

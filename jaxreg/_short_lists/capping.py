@@ -12,6 +12,7 @@ from jaxreg._core.derivatives import finite_or_zero, nan_where
 from jaxreg._core.linalg import nonzero_or_one, safe_sqrt
 from jaxreg._core.reporting import require_valid
 from jaxreg._core.validity import Rule, all_valid
+from jaxreg._data.labels import warn_if_covariance
 from jaxreg._data.moments import Moments, PaddedRows, padded
 from jaxreg._data.padding import cut
 
@@ -60,6 +61,7 @@ def as_table(function: str, X: ArrayLike) -> Array:
         raise TypeError(f"{function} needs the rows themselves, not their Moments")
     (rows,) = as_floats(X=X)
     require_shape("X", rows, (None, None))
+    warn_if_covariance("X", rows)
     return rows
 
 
