@@ -85,7 +85,7 @@ class Sampling:
         perfect: Whether the residuals are only rounding. `cov` is then zero.
         cov_rounding: For a robust covariance, how much of each variance may be rounding.
         cluster_df: For a clustered covariance, the number of clusters less one.
-        n_leverage_one: For HC0 to HC3, the number of rows of leverage 1.
+        n_leverage_one: For a robust covariance, the number of rows, or clusters, of leverage 1.
         leverage_one_span: For HC2 and HC3, the projector onto the directions that depend on them.
     """
 

@@ -66,8 +66,7 @@ def ols(
     require_option("cov_type", cov_type, _COV_TYPES)
     _require_exactly_when(cov_type, "cluster", "clusters", clusters)
     _require_exactly_when(cov_type, "HAC", "lags", lags)
-    p = sample.X.shape[1]
-    require_affordable("the covariance", (p, p), "ridge at lam=0 gives the same fit without it")
+    _require_affordable_covariance(*sample.X.shape)
     codes = None if clusters is None else as_cluster_codes(clusters, sample)
     n_lags = None if lags is None else as_traced_count("lags", lags)
 
@@ -87,6 +86,13 @@ def ols(
         for caution in cautions(fit):
             warn(f"ols: {caution}", UserWarning)
     return fit
+
+
+def _require_affordable_covariance(n: int, p: int) -> None:
+    alternative = "ridge at lam=0 gives the same fit without it"
+    require_affordable("the covariance", (p, p), alternative)
+    if p > n:  # Then these, and not the data, set the size of the call.
+        require_affordable("the covariance and its working copies", (3, p, p), alternative)
 
 
 def _require_exactly_when(cov_type: str, kind: str, name: str, value: Any) -> None:

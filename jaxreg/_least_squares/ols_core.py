@@ -195,9 +195,15 @@ def _sandwich(
     n_rows = count(kept_rows).astype(df.dtype)
     scores = (design.share * residual)[:, None] * orthonormal
     if clusters is not None:
-        return sandwich.clustered(scores, kept_rows, clusters, n_rows, df)
+        lone = sandwich.count_clusters_of_leverage_one(orthonormal, design.share, clusters)
+        return sandwich.clustered(scores, kept_rows, clusters, n_rows, df)._replace(
+            n_leverage_one=lone
+        )
     if lags is not None:
-        return sandwich.newey_west(scores, kept_rows, jnp.maximum(lags, 0))
+        lone = (sandwich.one_minus_leverage(orthonormal, design.share) == 0).sum(dtype=jnp.int32)
+        return sandwich.newey_west(scores, kept_rows, jnp.maximum(lags, 0))._replace(
+            n_leverage_one=lone
+        )
     return sandwich.heteroscedastic(cov_type, orthonormal, design.share, residual, n_rows, df)
 
 

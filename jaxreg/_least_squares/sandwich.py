@@ -10,10 +10,17 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon
 from jaxreg._core.loops import unless
+
+# A cluster that holds this share of a combination's variation leaves next to none in its residuals.
+_NEARLY_ONE = 0.99
+# An eigenvalue of 1 would keep its part of the starting vector, which is seldom as short as this.
+_DIED_AWAY = 1e-4
+_MOST_POWER_STEPS = 100
 
 
 class Sandwich(NamedTuple):
@@ -60,6 +67,44 @@ def clustered(scores: Array, kept_rows: Array, codes: Array, n_rows: Array, df: 
     count = jnp.maximum(n_clusters, 2).astype(scores.dtype)
     correction = count / (count - 1) * (n_rows - 1) / df
     return Sandwich(totals.T @ totals * correction, cluster_df=n_clusters - 1)
+
+
+class _PowerIteration(NamedTuple):
+    """A vector of coordinates for each cluster. It is zero once its cluster has been decided."""
+
+    vectors: Array
+    has_leverage_one: Array
+    n_steps: Array
+
+
+def count_clusters_of_leverage_one(orthonormal: Array, share: Array, codes: Array) -> Array:
+    """How many clusters hold nearly all the variation of some combination of the columns.
+
+    Along that combination a cluster's scores sum to zero whatever the response, so the sandwich
+    misses its variance. The cluster's part of QᵀWQ = I then has an eigenvalue of 1. Power iteration
+    finds it for all the clusters at once, in memory that is linear in the rows.
+    """
+    orthonormal, share = lax.stop_gradient((orthonormal, share))
+    n, k = orthonormal.shape
+
+    def unfinished(now: _PowerIteration) -> Array:
+        return now.vectors.any() & (now.n_steps < _MOST_POWER_STEPS)
+
+    def multiply(now: _PowerIteration) -> _PowerIteration:
+        values = share * (orthonormal * now.vectors[codes]).sum(axis=1)
+        vectors = jax.ops.segment_sum(values[:, None] * orthonormal, codes, n)
+        before, after = (jnp.linalg.norm(v, axis=1) for v in (now.vectors, vectors))
+        found = after > _NEARLY_ONE * before
+        is_open = ~found & (after > _DIED_AWAY)
+        vectors = jnp.where(is_open[:, None], vectors, 0)
+        return _PowerIteration(vectors, now.has_leverage_one | found, now.n_steps + 1)
+
+    # The eigenvalues add up to the leverages of the cluster's rows, which rules out most clusters.
+    leverage = jax.ops.segment_sum(share * (orthonormal**2).sum(axis=1), codes, n)
+    arbitrary = np.random.default_rng(0).standard_normal((1, k)).astype(share.dtype)
+    vectors = jnp.where((leverage > _NEARLY_ONE)[:, None], arbitrary, 0)
+    start = _PowerIteration(vectors, jnp.zeros(n, bool), jnp.int32(0))
+    return lax.while_loop(unfinished, multiply, start).has_leverage_one.sum(dtype=jnp.int32)
 
 
 def newey_west(scores: Array, kept_rows: Array, lags: Array) -> Sandwich:

@@ -41,7 +41,16 @@ def cautions(fit: "OLSFit") -> list[str]:
     if int(fit.df_resid) == 0 or fit.perfect_fit:
         return found
     lost = int((np.isnan(np.asarray(fit.stderr)) & np.asarray(fit.estimable)).sum())
-    if sampling.n_leverage_one is not None and (count := int(sampling.n_leverage_one)):
+    count = 0 if sampling.n_leverage_one is None else int(sampling.n_leverage_one)
+    by_cluster = sampling.cluster_df is not None
+    if count and by_cluster:
+        clusters = "1 cluster has" if count == 1 else f"{count} clusters have"
+        found.append(
+            f"{clusters} leverage 1: a column, or a combination of columns, varies in one cluster "
+            "only, as when one cluster is treated. Its clustered error is far too small; the "
+            "errors that do not depend on it stand"
+        )
+    if count and not by_cluster:
         rows = "1 row has" if count == 1 else f"{count} rows have"
         outcome = "too small, or NaN" if sampling.leverage_one_span is None else "NaN"
         found.append(

@@ -1,5 +1,6 @@
 """Robust covariances against statsmodels, and inference that would be only rounding."""
 
+import re
 import warnings
 
 import jax
@@ -103,6 +104,49 @@ def test_too_few_clusters_are_reported():
     assert np.isfinite(fit.f_test(np.eye(6)[1:3]).p_value)
 
 
+def clusters_of_leverage_one(X, labels, weights):
+    """By the eigenvalues of each cluster's block of the hat matrix."""
+    rows = np.sqrt(weights)[:, None] * sm.add_constant(X)
+    hat = rows @ np.linalg.pinv(rows)
+    blocks = (hat[np.ix_(labels == g, labels == g)] for g in np.unique(labels))
+    return sum(np.linalg.eigvalsh(block)[-1] > 0.99 for block in blocks)
+
+
+TREATED, LATE = 1.0 * (GROUPS == 2), np.arange(50) > 20
+
+
+@pytest.mark.parametrize("dtype", [np.float64, pytest.param(np.float32, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("columns", "count"),
+    [
+        ((TREATED, X[:, 4]), 1),
+        ((7 - 3 * TREATED * X[:, 3], X[:, 4]), 1),
+        ((TREATED * LATE, LATE), 1),
+        ((X[:, 4] + TREATED, X[:, 4]), 1),
+        ((TREATED + X[:, 3] / 1000, X[:, 4]), 1),
+        ((TREATED, GROUPS == 5), 2),
+        ((GROUPS < 2, X[:, 4]), 0),
+        ((TREATED + X[:, 3] / 10, X[:, 4]), 0),
+    ],
+    ids=["dummy", "slope", "late", "combination", "nearly", "two", "shared", "noisy"],
+)
+def test_a_column_that_varies_in_one_cluster_only_is_announced(columns, count, dtype):
+    rows = np.column_stack([X[:, :3], *columns])
+    assert clusters_of_leverage_one(rows, GROUPS, WEIGHTS) == count
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fit = clustered(GROUPS, dtype(rows), dtype(Y), weights=WEIGHTS)
+    assert len(caught) == (count > 0)
+    for text in (*(str(warning.message) for warning in caught), fit.summary()):
+        assert bool(re.search(f"{count} clusters? ha(s|ve) leverage 1", text)) == (count > 0)
+    theirs = by_statsmodels(rows[KEPT], Y[KEPT], WEIGHTS[KEPT], "cluster", groups=GROUPS[KEPT])
+    assert_allclose(fit.stderr, theirs.bse, rtol=1e-3)
+
+
+def test_newey_west_errors_announce_a_row_of_leverage_one():
+    with pytest.warns(UserWarning, match="3 rows have leverage 1.* HAC errors"):
+        ols(FIRST_ROWS, Y, cov_type="HAC", lags=2)
+
+
 def test_bad_clusters_and_lags_are_named():
     for message, call in {
         "at least 2 clusters": lambda: clustered(KEPT, weights=WEIGHTS),
@@ -198,7 +242,10 @@ def test_a_singular_covariance_is_found_whatever_the_data(kind, dtype):
 @IN_BOTH_TYPES
 def test_the_means_of_clusters_have_no_clustered_error(dtype):
     labels = np.arange(50) % 6
-    with pytest.warns(UserWarning, match="would be only rounding"):
+    with (
+        pytest.warns(UserWarning, match="6 clusters have leverage 1"),
+        pytest.warns(UserWarning, match="would be only rounding"),
+    ):
         fit = clustered(labels, dtype(np.eye(6)[labels, 1:]), dtype(Y))
     assert np.isnan([*fit.stderr, *fit.t_test().p_value, fit.f_test().p_value]).all()
 
