@@ -26,12 +26,13 @@ outer_key, inner_key = jax.random.split(jax.random.key(0))
 def probabilities(train, test):
     inner = jaxreg.make_folds(inner_key, len(train[1]), 5, strata=train[1])
     cv = jaxreg.glm_cv(None, *train, folds=inner, family="binomial", standardize=True)
-    return cv.fit.predict(test[0])
+    return cv.fit.predict(test[0]), jax.numpy.full(len(test[1]), cv.info.ok)
 
 
 outer = jaxreg.make_folds(outer_key, len(y), 5, strata=y)
-pooled = jaxreg.cross_predict(None, probabilities, (X, y), 5, folds=outer)
+pooled, ok = jaxreg.cross_predict(None, probabilities, (X, y), 5, folds=outer)
 
+print(f"Every fit is OK: {ok.all()}")
 print(f"Area under the ROC curve {roc_auc_score(y, pooled):.2f}")
 print(f"Brier score {brier_score_loss(y, pooled):.2f}")
 RocCurveDisplay.from_predictions(y, pooled, name="Out of fold", ax=plt.gca())

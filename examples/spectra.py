@@ -25,18 +25,21 @@ ratios, net_lams = np.array([0.2, 0.5, 0.9]), np.geomspace(0.1, 1e-5, 20)
 
 
 def test_errors(train, test):
-    def error(fits):
-        return ((fits.predict(test[0]) - test[1]) ** 2).mean(axis=-1)
-
-    nets = error(jax.vmap(lambda a: jaxreg.lasso_path(*train, net_lams, l1_ratio=a))(ratios))
-    return {
-        "ridge": error(jax.vmap(lambda lam: jaxreg.ridge(*train, lam))(ridge_lams)),
-        "PCR": error(jax.vmap(lambda k: jaxreg.pcr(*train, k))(counts)),
-        "elastic net": nets.T.ravel(),  # Every l1_ratio at the largest λ, then at the next.
+    fits = {
+        "ridge": jax.vmap(lambda lam: jaxreg.ridge(*train, lam))(ridge_lams),
+        "PCR": jax.vmap(lambda k: jaxreg.pcr(*train, k))(counts),
+        "elastic net": jax.vmap(lambda a: jaxreg.lasso_path(*train, net_lams, l1_ratio=a))(ratios),
     }
+    # The elastic nets are listed with every l1_ratio at the largest λ, then at the next.
+    errors = {
+        name: ((fit.predict(test[0]) - test[1]) ** 2).mean(axis=-1).T.ravel()
+        for name, fit in fits.items()
+    }
+    # Given each fit's info, cross_validate warns of any that is not OK.
+    return errors, [fit.info for fit in fits.values()]
 
 
-errors = jaxreg.cross_validate(jax.random.key(0), test_errors, (X, y), 5)
+errors, _ = jaxreg.cross_validate(jax.random.key(0), test_errors, (X, y), 5)
 models = {
     "ridge": [f"λ = {lam:.2g}" for lam in ridge_lams],
     "PCR": [f"{k} components" for k in counts],

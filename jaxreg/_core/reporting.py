@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core.results import Info, Status, count_statuses, is_concrete, is_plain
@@ -29,7 +30,7 @@ class EmptyComponentWarning(UserWarning):
 
 
 class FailedFitWarning(UserWarning):
-    """Some fits of a batch have no answer, and their values are NaN."""
+    """Some fits of a batch have no answer, or a resampling function's result holds NaN."""
 
 
 class LabelWarning(UserWarning):
@@ -142,8 +143,11 @@ def report(result: T, function: str, advice: Advice | None = None) -> T:
     return result
 
 
-def report_lanes(result: T, function: str) -> T:
-    """Warn about all the fits in a concrete batch that are not OK. Never raises."""
+def report_lanes(result: T, function: str, lanes: str) -> T:
+    """Warn about the fits that are not OK in a concrete batch, and about NaN. Never raises.
+
+    `lanes` says what the leading axis counts, such as "folds".
+    """
     if not is_concrete(result):
         return result
     counts, total = _tally(_infos(result))
@@ -157,7 +161,20 @@ def report_lanes(result: T, function: str) -> T:
     # People silence ConvergenceWarning, and must still hear of NaN in their results.
     if failed := sum(counts.get(status, 0) for status in _ERRORS):
         warn(f"{function}: {failed} of {total} fits failed, and are NaN", FailedFitWarning)
+    elif (has_nan := _lanes_with_nan(result)).any():
+        warn(
+            f"{function}: the result holds NaN in {has_nan.sum()} of {has_nan.size} {lanes}, first "
+            f"at index {has_nan.argmax()}. A fit that fails inside fn gives NaN; to see why, "
+            "return its info from bootstrap, replicate or cross_validate",
+            FailedFitWarning,
+        )
     return result
+
+
+def _lanes_with_nan(batch: Any) -> np.ndarray:
+    floats = (x for x in jax.tree.leaves(batch) if jnp.issubdtype(x.dtype, jnp.inexact))
+    by_leaf = [np.isnan(np.asarray(x)).any(axis=tuple(range(1, x.ndim))) for x in floats]
+    return np.atleast_1d(np.any(by_leaf, axis=0))
 
 
 def warn(message: str, category: type[Warning]) -> None:

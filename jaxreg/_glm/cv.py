@@ -104,7 +104,7 @@ def glm_cv(
 
     Args:
         key: A random key, which gives the folds of `make_folds`, with the classes as strata for
-            the binomial and multinomial families. None takes the rows in their order.
+            the binomial and multinomial families. None keeps neighbouring rows together.
         X: Predictors, shape (n, p): an array, a frame or a SciPy sparse matrix.
         y: The response, as for `glm`.
         lams: Penalties, shape (m,), in any order. By default those of `glm_lams`; where that grid

@@ -46,7 +46,9 @@ def cross_validate(
     """Stack `fn(train, test)` over folds. Each row is in exactly one test set.
 
     Both sets are real subsets of the rows, in their original order. Unless `folds` is given, the
-    first `n % n_folds` folds hold one more row than the others.
+    first `n % n_folds` folds hold one more row than the others. A plain call warns of NaN in the
+    result, and of the fits in it that are not OK. A fit that `fn` does not return cannot be
+    checked, so return its `info` beside its errors.
 
     Args:
         key: A random key that assigns rows to folds, or None for contiguous folds.
@@ -75,7 +77,7 @@ def cross_validate(
         return take_rows(_concatenate(stacks), jnp.asarray(split.place))
 
     results = run(split.groups, as_plan(batch_size, devices, progress), in_order_of_folds)
-    return report_lanes(results, "cross_validate")
+    return report_lanes(results, "cross_validate", "folds")
 
 
 def cross_predict(
@@ -90,6 +92,9 @@ def cross_predict(
     progress: bool = False,
 ) -> T:
     """Each row's prediction from a fit that has not seen its fold, in the order of the rows.
+
+    A plain call warns if a prediction is NaN, as those of a failed fit are. It cannot see a fit
+    that only stopped short, so let `fn` also return `info.ok` once for each test row.
 
     Args:
         key: A random key that assigns rows to folds, or None for contiguous folds.
@@ -129,7 +134,8 @@ def cross_predict(
         as_stacked = jnp.argsort(jnp.asarray(split.place)[split.folds], stable=True)
         return take_rows(_concatenate(by_row), jnp.argsort(as_stacked))
 
-    return run(split.groups, as_plan(batch_size, devices, progress), in_order_of_rows)
+    predictions = run(split.groups, as_plan(batch_size, devices, progress), in_order_of_rows)
+    return report_lanes(predictions, "cross_predict", "rows")
 
 
 def _split(

@@ -9,11 +9,18 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxreg._core.arguments import as_static_count, as_traced_count, require_key, require_shape
+from jaxreg._core.arguments import (
+    as_static_count,
+    as_traced_count,
+    require_affordable,
+    require_key,
+    require_shape,
+)
 from jaxreg._core.compiling import core
 from jaxreg._core.frames import single_column
 from jaxreg._core.results import is_concrete, is_plain
 from jaxreg._data.labels import as_codes, warn_if_indexes_differ
+from jaxreg._resampling.rows import as_strata
 
 DEFAULT_N_FOLDS = 5
 
@@ -31,7 +38,8 @@ def make_folds(
     With neither `strata` nor `clusters`, these are the folds that those functions draw from `key`.
 
     Args:
-        key: A random key, or None to take the rows in their order.
+        key: A random key, or None to keep neighbouring rows together: the folds are then
+            contiguous, within each stratum if there are strata. Clusters are placed in turn.
         n_rows: How many rows there are (static).
         n_folds: How many folds, at least 2 (static).
         strata: A label for each row, such as its class. Each stratum is spread evenly over the
@@ -44,16 +52,17 @@ def make_folds(
     Examples:
         >>> import jaxreg
         >>> print(jaxreg.make_folds(None, 6, 2, strata=["a", "a", "a", "a", "b", "b"]))
-        [0 1 0 1 0 1]
+        [0 0 1 1 0 1]
     """
     require_key(key, optional=True)
     n_rows = as_static_count("n_rows", n_rows, least=2)
     n_folds = as_static_count("n_folds", n_folds, least=2, most=n_rows)
     warn_if_indexes_differ({"strata": strata, "clusters": clusters})
+    strata = None if strata is None else as_strata(strata, n_rows)
     if clusters is not None:
         return _clustered(key, as_codes("clusters", clusters, n_rows), strata, n_folds)
     if strata is not None:
-        return jnp.asarray(_stratified(key, as_codes("strata", strata, n_rows), n_folds))
+        return jnp.asarray(_stratified(key, strata, n_folds))
     return jax.device_put(fold_of_each_row(key, n_rows, n_folds))
 
 
@@ -136,11 +145,19 @@ def _next_bits(key: Array, *, size: int) -> tuple[Array, Array]:
 
 
 def _stratified(key: Array | None, strata: Any, n_folds: int) -> Any:
-    """Shuffle, sort by stratum, and deal the rows out like cards."""
-    order = _shuffled(key, np.arange(len(strata), dtype=np.int32))
+    """Shuffle, sort by stratum, and deal the rows out like cards.
+
+    Without a key each fold gets as many rows of each stratum, but they are neighbours. Dealt out in
+    their order, rows that resemble their neighbours would make noise look predictive.
+    """
+    rows = np.arange(len(strata), dtype=np.int32)
+    order, dealt = _shuffled(key, rows), rows % n_folds
     xp: Any = np if isinstance(order, np.ndarray) and isinstance(strata, np.ndarray) else jnp
-    order = order[xp.argsort(xp.asarray(strata)[order], stable=True)]
-    return xp.argsort(order).astype(np.int32) % n_folds
+    strata, dealt = xp.asarray(strata), xp.asarray(dealt)
+    order = xp.asarray(order)[xp.argsort(strata[order], stable=True)]
+    if key is None:
+        dealt = dealt[xp.lexsort((dealt, strata[order]))]
+    return dealt[xp.argsort(order)]
 
 
 def _clustered(key: Array | None, clusters: Any, strata: Any, n_folds: int) -> Array:
@@ -151,9 +168,15 @@ def _clustered(key: Array | None, clusters: Any, strata: Any, n_folds: int) -> A
             raise ValueError(f"{n_clusters} clusters cannot fill n_folds = {n_folds} folds")
     if not is_concrete(strata):
         raise TypeError("together with clusters, strata must be concrete, not traced")
-    strata = np.zeros(n_rows, np.int32) if strata is None else as_codes("strata", strata, n_rows)
+    strata = np.zeros(n_rows, np.int32) if strata is None else strata
+    n_strata = int(strata.max()) + 1
+    require_affordable(
+        "the counts and fractions of each stratum in each cluster",
+        (2, n_clusters, n_strata),
+        "cut or pool the strata into a few",
+    )
     order = _shuffled(key, np.arange(n_clusters, dtype=np.int32))
-    return _fill_evenly(order, clusters, strata, n_folds=n_folds, n_strata=int(strata.max()) + 1)
+    return _fill_evenly(order, clusters, strata, n_folds=n_folds, n_strata=n_strata)
 
 
 @core

@@ -8,10 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg._core.arguments import as_static_count, require_key
+from jaxreg._core.arguments import as_static_count, require_affordable, require_key
 from jaxreg._core.reporting import report_lanes
-from jaxreg._data.labels import as_codes
-from jaxreg._resampling.rows import as_rows, take_rows
+from jaxreg._resampling.rows import as_rows, as_strata, take_rows
 from jaxreg._resampling.running import Lanes, Plan, as_plan, run
 
 T = TypeVar("T")
@@ -29,7 +28,8 @@ def replicate(
     """Stack `fn(key_i)` for i below `n_replicates`, where `key_i = jax.random.fold_in(key, i)`.
 
     The draws do not depend on `batch_size`, `devices`, `progress` or the number of replicates. A
-    failed fit spoils no other: a plain call warns, with a count of the fits that are not OK.
+    failed fit spoils no other: a plain call warns of NaN in the result, and of the fits in it that
+    are not OK. A fit that `fn` does not return cannot be checked, so return its `info` too.
 
     Args:
         key: A random key.
@@ -49,7 +49,9 @@ def replicate(
     """
     plan = as_plan(batch_size, devices, progress)
     return report_lanes(
-        over_keys(key, fn, lambda key, _: (key,), None, n_replicates, plan), "replicate"
+        over_keys(key, fn, lambda key, _: (key,), None, n_replicates, plan),
+        "replicate",
+        "replicates",
     )
 
 
@@ -87,11 +89,11 @@ def bootstrap(
     """
     plan = as_plan(batch_size, devices, progress)
     data, n = as_rows(data, strata=strata)
-    draw = _row_sampler(n, None if strata is None else as_codes("strata", strata, n))
+    draw = _row_sampler(n, None if strata is None else as_strata(strata, n))
     fits = over_keys(
         key, fn, lambda key, data: (take_rows(data, draw(key)),), data, n_replicates, plan
     )
-    return report_lanes(fits, "bootstrap")
+    return report_lanes(fits, "bootstrap", "replicates")
 
 
 def over_keys(
@@ -104,7 +106,9 @@ def over_keys(
 ) -> T:
     """Stack `fn(*arguments(key_i, data))`, and report nothing."""
     require_key(key)
-    indices = np.arange(as_static_count("n_replicates", n_replicates), dtype=np.int32)
+    n_replicates = as_static_count("n_replicates", n_replicates)
+    require_affordable("the stacked results", (n_replicates,), "lower n_replicates")
+    indices = np.arange(n_replicates, dtype=np.int32)
 
     def for_replicate(shared: tuple[Array, Any], i: Array) -> tuple[Any, ...]:
         key, data = shared

@@ -9,8 +9,9 @@ from jax import Array
 
 from jaxreg._core.arguments import as_floats, as_host_array
 from jaxreg._core.frames import column_at, is_frame, warn_of_categories
-from jaxreg._core.reporting import RoundingWarning, warn
-from jaxreg._data.labels import warn_if_indexes_differ
+from jaxreg._core.reporting import LabelWarning, RoundingWarning, warn
+from jaxreg._core.results import is_concrete
+from jaxreg._data.labels import as_codes, warn_if_indexes_differ
 
 
 def as_rows(data: Any, **by_row: Any) -> tuple[Any, int]:
@@ -67,6 +68,18 @@ def _warn_if_ids_merge(name: str, given: Any, rounded: np.ndarray) -> None:
                 RoundingWarning,
             )
             return
+
+
+def as_strata(labels: Any, n_rows: int) -> Any:
+    """Number the strata from 0, and warn if they look like a measurement and not like classes."""
+    codes = as_codes("strata", labels, n_rows)
+    if is_concrete(codes) and (alone := (np.bincount(codes) == 1).sum()) > n_rows / 2:
+        warn(
+            f"{alone} of the {n_rows} rows are alone in their stratum, so little is left to "
+            "chance. If strata is a measurement, cut it into a few bins first, as pandas.qcut does",
+            LabelWarning,
+        )
+    return codes
 
 
 def take_rows(data: Any, rows: Array) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxreg._core.arguments import as_static_count, require_option
+from jaxreg._core.arguments import as_static_count, require_affordable, require_option
 from jaxreg._core.batching import map_in_groups
 from jaxreg._core.factorisations import BATCHES_CAN_HANG
 from jaxreg._core.results import is_plain
@@ -96,7 +96,11 @@ def _stack(lanes: Lanes, indices: Array, plan: Plan) -> Any:
         most = plan.batch_size or max(1, min(most_lanes, most_bytes // largest))
         return map_in_groups(lambda i: fn(*lanes.arguments(lanes.shared, i)), indices, most)
 
-    return in_batches(indices) if plan.mesh is None else _across(plan.mesh, in_batches, indices)
+    stack = in_batches(indices) if plan.mesh is None else _across(plan.mesh, in_batches, indices)
+    for leaf in jax.tree.leaves(stack):
+        shape = (len(lanes.indices), *leaf.shape[1:])
+        require_affordable("the stacked results", shape, "let fn return a summary, or run fewer")
+    return stack
 
 
 def _across(mesh: Mesh, run_part: Callable[[Array], Any], indices: Array) -> Any:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.model_selection import PredefinedSplit, StratifiedKFold, cross_val_predict
 
 import jaxreg
 from jaxreg import bootstrap, cross_predict, cross_validate, make_folds, select
@@ -34,6 +34,43 @@ def test_each_stratum_is_spread_evenly_whether_or_not_it_is_traced():
     codes = np.unique(CLASSES, return_inverse=True)[1]
     assert_array_equal(jax.jit(lambda k, s: make_folds(k, 60, 5, strata=s))(KEY, codes), folds)
     assert (make_folds(jax.random.key(1), 60, 5, strata=CLASSES) != folds).any()
+
+
+def test_without_a_key_the_folds_of_each_class_are_scikit_learns_runs_of_neighbours():
+    codes = pd.factorize(CLASSES)[0]
+    expected = np.zeros(60, int)
+    for fold, (_, test) in enumerate(StratifiedKFold(4).split(codes, codes)):
+        expected[test] = fold
+    assert_array_equal(make_folds(None, 60, 4, strata=codes), expected)
+    assert_array_equal(jax.jit(lambda s: make_folds(None, 60, 4, strata=s))(codes), expected)
+
+
+def test_keyed_folds_are_those_of_the_last_release():
+    options = {"strata": GIVEN % 2, "clusters": np.arange(11) // 2}
+    assert_array_equal(make_folds(KEY, 11, 3, strata=GIVEN), [2, 0, 0, 2, 0, 1, 1, 1, 0, 1, 2])
+    assert_array_equal(make_folds(KEY, 11, 3, **options), [0, 0, 1, 1, 1, 1, 0, 0, 2, 2, 2])
+
+
+def test_a_measurement_given_as_strata_is_announced():
+    measured = np.linspace(0, 1, 60)
+    with pytest.warns(jaxreg.LabelWarning, match="60 of the 60 rows are alone"):
+        assert np.ptp(np.asarray(bootstrap(KEY, jnp.mean, measured, 3, strata=measured))) == 0
+    with pytest.warns(jaxreg.LabelWarning, match="qcut"):
+        make_folds(KEY, 60, 3, strata=measured)
+
+
+def test_small_input_that_would_need_tens_of_gigabytes_is_refused_at_once():
+    rows = np.arange(100_000)
+    for message, call in {
+        "pool the strata": lambda: make_folds(KEY, 10**5, 5, strata=rows // 2, clusters=rows // 3),
+        "return a summary": lambda: bootstrap(KEY, lambda drawn: drawn, rows, 10**5),
+        "stacked results": lambda: cross_validate(None, lambda a, _: a, rows, 10**5, progress=True),
+        "lower n_replicates": lambda: bootstrap(KEY, jnp.sum, rows, 10**10),
+        "100000 classes": lambda: jaxreg.glm(rows[:, None], rows, 0.1, family="multinomial"),
+        "working copies": lambda: jaxreg.ols(np.ones((3, 30_000)), np.ones(3)),
+    }.items():
+        with no_compilation(), pytest.raises(ValueError, match=message):
+            call()
 
 
 @pytest.mark.parametrize("strata", [None, PATIENTS % 2], ids=["alone", "with strata"])

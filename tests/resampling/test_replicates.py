@@ -165,6 +165,30 @@ def test_failed_lanes_are_counted_in_warnings_and_spoil_no_other():
     assert_array_equal(result["fits"][0].error, np.where(x > 0.3, x, np.nan))
 
 
+def test_nan_is_announced_whatever_the_function_returns():
+    def spoiled(test):
+        return {
+            "count": len(test),
+            "values": (test.sum(), jnp.where(test < 9, test, jnp.nan).sum()),
+        }
+
+    def predicted(_, test):
+        return jnp.where(test < 9, test, jnp.nan)
+
+    for message, call in {
+        "1 of 4 folds, first at index 3": lambda: cross_validate(
+            None, lambda _, test: spoiled(test), ROWS, 4
+        ),
+        "2 of 11 rows, first at index 9": lambda: jaxreg.cross_predict(KEY, predicted, ROWS, 4),
+        "3 of 3 replicates": lambda: bootstrap(KEY, spoiled, ROWS + 9, 3, progress=True),
+        "2 of 2 replicates": lambda: replicate(KEY, lambda key: (key, spoiled(ROWS)), 2),
+    }.items():
+        with pytest.warns(jaxreg.FailedFitWarning, match=message) as caught:
+            call()
+        assert [warning.filename for warning in caught] == [__file__]
+    jax.jit(lambda key: bootstrap(key, spoiled, ROWS + 9, 3))(KEY)
+
+
 def test_default_batches_bound_memory():
     def resampled_gram(X):
         return bootstrap(KEY, lambda rows: (rows.T @ rows)[0], X, 10_000)
