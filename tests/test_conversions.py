@@ -1,10 +1,11 @@
-"""The conversions in docs/migrating.md. The calls to R are in tests/r_answers/answers.R."""
+"""The conversions in docs/migrating.md. The calls to R are in tests/r_answers."""
 
 import numpy as np
 import pytest
-from sklearn import covariance, decomposition, linear_model
+from sklearn import covariance, decomposition, linear_model, metrics
 
 import jaxreg
+from jaxreg.sklearn import GLMRegressor
 from tests.problems import BASE_X as X
 from tests.problems import BASE_Y as Y
 from tests.r_answers import answers, tables, weights
@@ -44,6 +45,26 @@ def test_glmnets_lasso_has_the_same_penalty_and_weights_but_rescales_penalty_fac
     ]:
         fit = jaxreg.lasso(X, y, 0.1, weights=w, penalty_weights=v, standardize=True)
         assert_fit_is(fit, theirs[case])
+
+
+def test_glmnet_counts_an_infinite_penalty_factor_as_one_when_it_rescales():
+    f = np.array([0, 2, np.inf, 3, np.inf])
+    v = f / np.where(np.isinf(f), 1, f).mean()
+    fit = jaxreg.lasso(X, Y, 0.1, penalty_weights=v, standardize=True)
+    assert_fit_is(fit, answers("selection")["excluded"])
+
+
+def test_cv_glmnet_weights_each_fold_by_its_total_weight():
+    w, folds = weights(N), np.repeat([0, 1, 2], [5, 10, 35])
+    cv = jaxreg.lasso_cv(None, X, Y, [1, 0.1, 0.01], folds=folds, weights=w, standardize=True)
+    cvm = np.average(cv.fold_mse, axis=0, weights=np.bincount(folds, w))
+    np.testing.assert_allclose(cvm, answers("selection")["cvm"])
+
+
+def test_a_penalty_weight_of_zero_leaves_the_ridge_part_on():
+    theirs = linear_model.Ridge(N * 0.5 * (1 - 0.3)).fit(X, Y)
+    fit = jaxreg.elastic_net(X, Y, 0.5, 0.3, penalty_weights=np.zeros(P))
+    assert_fit_is(fit, [theirs.intercept_, *theirs.coef_])
 
 
 @on_tables("diabetes", "wine", "wide")
@@ -140,9 +161,20 @@ def test_scikit_learns_lasso_cv_is_lasso_cv_without_a_key():
     assert ours.lam_min == pytest.approx(theirs.alpha_)
 
 
-def test_scikit_learns_ridge_cv_scores_minus_the_leave_one_out_error():
-    theirs = linear_model.RidgeCV([3.0]).fit(X, Y)
-    assert jaxreg.ridge(X, Y, 3.0).loo == pytest.approx(-theirs.best_score_)
+@pytest.mark.parametrize("w", [np.ones(N), weights(N) + 1], ids=["unweighted", "weighted"])
+def test_scikit_learns_ridge_cv_scores_minus_the_leave_one_out_error_times_the_mean_weight(w):
+    theirs = linear_model.RidgeCV([3.0]).fit(X, Y, w)
+    assert jaxreg.ridge(X, Y, 3.0, weights=w).loo * w.mean() == pytest.approx(-theirs.best_score_)
+
+
+@pytest.mark.slow
+def test_the_poisson_adapter_scores_r2_and_poisson_regressor_scores_deviance():
+    counts = np.abs(Y).round()
+    ours = GLMRegressor(0.1, family="poisson", l1_ratio=0.0).fit(X, counts)
+    theirs = linear_model.PoissonRegressor(alpha=0.1, tol=1e-10).fit(X, counts)
+    assert ours.score(X, counts) == pytest.approx(metrics.r2_score(counts, theirs.predict(X)))
+    explained = metrics.d2_tweedie_score(counts, ours.predict(X), power=1)
+    assert explained == pytest.approx(theirs.score(X, counts))
 
 
 def test_scikit_learns_pca_has_components_in_rows_and_divides_by_n_minus_one():

@@ -1,6 +1,6 @@
 """Answers from R, and the tables that they were computed on.
 
-`python -m tests.r_answers` makes answers.json again. It needs Rscript on the path, with the
+`python -m tests.r_answers` makes the JSON files again. It needs Rscript on the path, with the
 packages glmnet, glassoFast, elasticnet and jsonlite.
 """
 
@@ -35,6 +35,6 @@ def weights(n):
 
 
 @functools.cache
-def answers():
-    """What answers.R wrote: by function, then by table."""
-    return json.loads((FOLDER / "answers.json").read_text())
+def answers(script="answers"):
+    """What an R script wrote; for answers.R, by function, then by table."""
+    return json.loads((FOLDER / f"{script}.json").read_text())

@@ -1,6 +1,7 @@
-"""Hand the tables to answers.R, which writes answers.json."""
+"""Hand the tables to the R scripts, or to those named, each of which writes a JSON file."""
 
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -12,5 +13,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as inputs:
         for name, (X, y) in tables().items():
             np.savetxt(Path(inputs, f"{name}.txt"), np.column_stack([y, X]), fmt="%.17g")
-        command = ["Rscript", FOLDER / "answers.R", inputs, FOLDER / "answers.json"]
-        subprocess.run(command, check=True)
+        for script in sys.argv[1:] or ["answers", "selection"]:
+            command = ["Rscript", FOLDER / f"{script}.R", inputs, FOLDER / f"{script}.json"]
+            subprocess.run(command, check=True)
