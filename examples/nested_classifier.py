@@ -30,7 +30,7 @@ def probabilities(train, test):
 
 
 outer = jaxreg.make_folds(outer_key, len(y), 5, strata=y)
-pooled, ok = jaxreg.cross_predict(None, probabilities, (X, y), 5, folds=outer)
+pooled, ok = jaxreg.cross_predict(None, probabilities, (X, y), folds=outer)
 
 print(f"Every fit is OK: {ok.all()}")
 print(f"Area under the ROC curve {roc_auc_score(y, pooled):.2f}")

@@ -20,6 +20,8 @@ import jaxreg.plot
 import jaxreg.sklearn
 
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
+# A parameter, its old default, and a new one that does the same. Its own tests must show that.
+SAME_MEANING = {("n_folds", "5", "None")}
 
 
 def signature(function):
@@ -61,21 +63,32 @@ def name_of(line):
 
 
 def parameters(line):
-    """A signature's positional part as text, and its keywords with their defaults."""
+    """A signature's positional parameters and its keywords, each with its default or None."""
     given = ast.parse(f"def f{line.removeprefix(name_of(line))}: pass").body[0].args
-    defaults = [default and ast.unparse(default) for default in given.kw_defaults]
-    keywords = {name.arg: default for name, default in zip(given.kwonlyargs, defaults, strict=True)}
-    given.kwonlyargs, given.kw_defaults = [], []
-    return ast.unparse(given), keywords
+
+    def with_defaults(names, defaults):
+        defaults = [None] * (len(names) - len(defaults)) + defaults
+        return {name.arg: d and ast.unparse(d) for name, d in zip(names, defaults, strict=True)}
+
+    positional = with_defaults(given.args, given.defaults)
+    return positional, with_defaults(given.kwonlyargs, given.kw_defaults)
 
 
 def still_works(old, new):
-    """The same line, or a signature that has only gained optional keywords."""
+    """The same line, or a signature in which every old call keeps its meaning.
+
+    It may gain optional keywords, a default for what was required, or one of `SAME_MEANING`.
+    """
     if old == new or "(" not in old or "(" not in new:
         return old == new
     (old_positional, old_keywords), (positional, keywords) = parameters(old), parameters(new)
-    optional = all(keywords[name] for name in keywords.keys() - old_keywords.keys())
-    return positional == old_positional and old_keywords.items() <= keywords.items() and optional
+    if list(positional) != list(old_positional) or not old_keywords.keys() <= keywords.keys():
+        return False
+    before, now = old_positional | old_keywords, positional | keywords
+    return all(now[name] for name in now.keys() - before.keys()) and all(
+        default in (None, now[name]) or (name, default, now[name]) in SAME_MEANING
+        for name, default in before.items()
+    )
 
 
 def test_everything_public_is_pinned_and_everything_pinned_still_works():
@@ -88,6 +101,14 @@ def test_everything_public_is_pinned_and_everything_pinned_still_works():
 def test_a_break_is_noticed(new):
     assert still_works("f(a, *, c=1)", "f(a, *, d=None, c=1)")
     assert not still_works("f(a, *, c=1)", new)
+
+
+def test_a_new_default_is_accepted_only_if_old_calls_keep_their_meaning():
+    assert still_works("f(a, b)", "f(a, b=1)")
+    assert still_works("f(*, n_folds=5)", "f(*, n_folds=None)")
+    assert not still_works("f(a, b=1)", "f(a, b)")
+    assert not still_works("f(*, n_folds=5)", "f(*, n_folds=10)")
+    assert not still_works("f(*, n_lams=5)", "f(*, n_lams=None)")
 
 
 def test_every_function_documents_all_its_arguments():

@@ -9,10 +9,9 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxreg._core.arguments import as_static_count, require_key
 from jaxreg._core.reporting import report_lanes
 from jaxreg._core.results import is_concrete
-from jaxreg._resampling.folds import as_given_folds, fold_of_each_row
+from jaxreg._resampling.folds import as_folds, fold_of_each_row
 from jaxreg._resampling.rows import as_rows, take_rows
 from jaxreg._resampling.running import Lanes, as_plan, run
 
@@ -36,7 +35,7 @@ def cross_validate(
     key: Array | None,
     fn: Callable[[Any, Any], T],
     data: Any,
-    n_folds: int,
+    n_folds: int | None = None,
     *,
     folds: ArrayLike | None = None,
     batch_size: int | None = None,
@@ -55,9 +54,9 @@ def cross_validate(
         fn: A JAX function of two things like `data`. The shapes that it returns may not depend
             on the size of the fold.
         data: An array, or a pytree of arrays such as `(X, y)`, with rows along axis 0.
-        n_folds: From 2 to the number of rows (static).
-        folds: Each row's fold, from 0 to `n_folds` − 1, in place of the random split; see
-            `make_folds`. It must be concrete. `fn` is compiled once for each size of fold.
+        n_folds: From 2 to the number of rows (static); by default 5, or as many as `folds` has.
+        folds: Each row's fold, from 0, in place of the random split; see `make_folds`. It must be
+            concrete. `fn` is compiled once for each size of fold.
         batch_size: At most so many folds run at once on each device; by default as many as
             suit the size of the arrays that `fn` builds (static).
         devices: Devices that share the work, such as `jax.devices()`; each receives the whole
@@ -84,7 +83,7 @@ def cross_predict(
     key: Array | None,
     fn: Callable[[Any, Any], T],
     data: Any,
-    n_folds: int,
+    n_folds: int | None = None,
     *,
     folds: ArrayLike | None = None,
     batch_size: int | None = None,
@@ -101,9 +100,9 @@ def cross_predict(
         fn: `fn(train, test)` returns an array, or a pytree of arrays, with one entry along axis 0
             for each test row.
         data: An array, or a pytree of arrays such as `(X, y)`, with rows along axis 0.
-        n_folds: From 2 to the number of rows (static).
-        folds: Each row's fold, from 0 to `n_folds` − 1, in place of the random split; see
-            `make_folds`. It must be concrete. `fn` is compiled once for each size of fold.
+        n_folds: From 2 to the number of rows (static); by default 5, or as many as `folds` has.
+        folds: Each row's fold, from 0, in place of the random split; see `make_folds`. It must be
+            concrete. `fn` is compiled once for each size of fold.
         batch_size: At most so many folds run at once on each device; by default as many as
             suit the size of the arrays that `fn` builds (static).
         devices: Devices that share the work, such as `jax.devices()`; each receives the whole
@@ -139,22 +138,18 @@ def cross_predict(
 
 
 def _split(
-    key: Array | None, fn: Callable[..., Any], data: Any, n_folds: int, folds: Any
+    key: Array | None, fn: Callable[..., Any], data: Any, n_folds: int | None, folds: Any
 ) -> _Split:
-    require_key(key, optional=True)
     data, n = as_rows(data, folds=folds)
-    n_folds = as_static_count("n_folds", n_folds, least=2, most=n)
-    if folds is None:
-        folds = fold_of_each_row(key, n, n_folds)
-        fold_sizes = np.bincount(fold_of_each_row(None, n, n_folds))
-    elif is_concrete(folds):
-        folds, _ = as_given_folds(folds, n, n_folds)
-        fold_sizes = np.bincount(folds)
-    else:
+    if not is_concrete(folds):
         raise TypeError(
             "folds decides the shapes of the training and test sets, so it must be concrete; "
             "make it outside jit, vmap and replicate"
         )
+    is_drawn = folds is None
+    folds, n_folds = as_folds(key, n, n_folds, folds)
+    # The key may be traced, but shuffling leaves the sizes of the folds as they are.
+    fold_sizes = np.bincount(fold_of_each_row(None, n, n_folds) if is_drawn else folds)
 
     def of_size(n_test: int) -> Lanes:
         def train_and_test(shared: tuple[Any, Any], fold: Array) -> tuple[Any, Any]:

@@ -18,6 +18,7 @@ from jaxreg._core.arguments import (
 )
 from jaxreg._core.compiling import core
 from jaxreg._core.frames import single_column
+from jaxreg._core.reporting import warn
 from jaxreg._core.results import is_concrete, is_plain
 from jaxreg._data.labels import as_codes, warn_if_indexes_differ
 from jaxreg._resampling.rows import as_strata
@@ -67,30 +68,32 @@ def make_folds(
 
 
 def as_folds(
-    key: Array | None, n_rows: int, n_folds: int, folds: ArrayLike | None, *, strata: Any = None
+    key: Array | None,
+    n_rows: int,
+    n_folds: int | None,
+    folds: ArrayLike | None,
+    *,
+    strata: Any = None,
 ) -> tuple[Any, int]:
-    """Each row's fold and their number, for an estimator whose `n_folds` has a default.
+    """Each row's fold, and the number of folds.
 
     In a plain call the folds are a NumPy array, and a new number of rows compiles nothing. Given
-    folds that are traced cannot be checked here: see `folds_are_valid`.
+    folds that are traced cannot be counted or checked here: see `folds_are_valid`.
     """
     require_key(key, optional=True)
-    if folds is not None:
-        is_default = is_concrete(folds) and np.array_equal(n_folds, DEFAULT_N_FOLDS)
-        return as_given_folds(folds, n_rows, None if is_default else n_folds)
+    if folds is not None and is_concrete(folds):
+        given = _as_given_folds(folds, n_rows)
+        return given, _count_given_folds(given, n_folds)
+    n_folds = DEFAULT_N_FOLDS if n_folds is None else n_folds
     n_folds = as_static_count("n_folds", n_folds, least=2, most=n_rows)
+    if folds is not None:
+        return as_traced_count("folds", folds, (n_rows,)), n_folds
     if strata is not None:
         return _stratified(key, as_codes("strata", strata, n_rows), n_folds), n_folds
     return fold_of_each_row(key, n_rows, n_folds), n_folds
 
 
-def as_given_folds(folds: ArrayLike, n_rows: int, n_folds: int | None) -> tuple[Any, int]:
-    """Check the user's folds. Concrete ones set their own number if `n_folds` is None."""
-    if n_folds is not None:
-        n_folds = as_static_count("n_folds", n_folds, least=2, most=n_rows)
-    if not is_concrete(folds):
-        assert n_folds is not None
-        return as_traced_count("folds", folds, (n_rows,)), n_folds
+def _as_given_folds(folds: ArrayLike, n_rows: int) -> np.ndarray:
     given = np.asarray(single_column(folds))
     require_shape("folds", given, (n_rows,), several="make one call for each column")
     given = np.asarray(as_traced_count("folds", given, (n_rows,)))
@@ -100,9 +103,18 @@ def as_given_folds(folds: ArrayLike, n_rows: int, n_folds: int | None) -> tuple[
             "folds must number two or more folds from 0, with none empty, but it holds "
             f"{np.array2string(used, threshold=8)}; subtract 1 from folds that R numbered"
         )
-    if n_folds not in (None, len(used)):
-        raise ValueError(f"folds has {len(used)} folds, but n_folds is {n_folds}")
-    return given, len(used)
+    return given
+
+
+def _count_given_folds(folds: np.ndarray, n_folds: int | None) -> int:
+    count = int(folds.max()) + 1
+    if n_folds is not None and as_static_count("n_folds", n_folds) != count:
+        conflict = f"folds has {count} folds, but n_folds is {n_folds}"
+        if n_folds != DEFAULT_N_FOLDS:
+            raise ValueError(conflict)
+        # Programs that spell out the usual number beside their own folds must keep running.
+        warn(f"{conflict}; the {count} given folds are used, so leave n_folds out", UserWarning)
+    return count
 
 
 def folds_are_valid(folds: Array, n_folds: int) -> Array:

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +11,7 @@ from sklearn.model_selection import PredefinedSplit, StratifiedKFold, cross_val_
 
 import jaxreg
 from jaxreg import bootstrap, cross_predict, cross_validate, make_folds, select
+from jaxreg._resampling.folds import as_folds
 from tests.problems import no_compilation
 
 KEY = jax.random.key(0)
@@ -88,6 +91,33 @@ def test_given_folds_of_unequal_sizes_keep_their_order(progress):
     sums = cross_validate(None, lambda train, test: [train.sum(), test.sum()], rows, 3, **options)
     expected = np.bincount(GIVEN, rows)
     assert_array_equal(sums, [55 - expected, expected])
+
+
+def test_there_are_five_folds_unless_the_given_ones_say_otherwise():
+    def sizes(*n_folds, **options):
+        return cross_validate(None, lambda _, test: len(test), GIVEN, *n_folds, **options).tolist()
+
+    assert sizes() == sizes(5) == [3, 2, 2, 2, 2]
+    assert sizes(folds=GIVEN) == [3, 5, 3]
+    with pytest.warns(UserWarning, match="3 folds, but n_folds is 5"):
+        assert sizes(5, folds=GIVEN) == [3, 5, 3]
+    held_out = cross_predict(None, lambda _, test: 0 * test + len(test), GIVEN, folds=GIVEN)
+    assert_array_equal(held_out, np.bincount(GIVEN)[GIVEN])
+
+
+def test_the_estimators_count_their_folds_alike():
+    X, y = rng.standard_normal((11, 2)), rng.standard_normal(11)
+    for call in (
+        partial(jaxreg.lasso_cv, KEY, X, y),
+        partial(jaxreg.glm_cv, KEY, X, y),
+        partial(jaxreg.glasso_select, KEY, X, criterion="cv"),
+    ):
+        # Warnings are errors here, so the call stops before it compiles.
+        with pytest.raises(UserWarning, match="3 folds, but n_folds is 5"):
+            call(n_folds=5, folds=GIVEN)
+    for folds, count in ((None, 5), (GIVEN, 3)):
+        assert as_folds(KEY, 11, None, folds)[1] == count
+    assert jax.jit(lambda folds: as_folds(KEY, 11, None, folds)[1])(GIVEN) == 5
 
 
 def test_out_of_fold_predictions_equal_scikit_learns():
