@@ -49,7 +49,7 @@ def glasso_select(
     *,
     criterion: str = "ebic",
     gamma: ArrayLike = 0.5,
-    n_folds: int = 5,
+    n_folds: int | None = None,
     folds: ArrayLike | None = None,
     n_subsamples: int = 20,
     max_instability: ArrayLike = 0.05,
@@ -75,9 +75,9 @@ def glasso_select(
         lams: Penalties, shape (m,), in any order. By default those of `glasso_lams`.
         criterion: "ebic", "cv" or "stars" (static).
         gamma: EBIC's γ ≥ 0. Zero gives BIC, and larger values give fewer edges.
-        n_folds: How many folds "cv" uses (static).
-        folds: For "cv", each row's fold, from 0, in place of the random split. Concrete folds set
-            their own number if `n_folds` is left alone.
+        n_folds: How many folds "cv" uses (static); by default 5, or as many as `folds` has.
+        folds: For "cv", each row's fold, from 0, in place of the random split. Traced folds
+            cannot be counted, so they need `n_folds` unless there are 5.
         n_subsamples: How many subsamples "stars" draws (static).
         max_instability: The bound for "stars". R's huge doubles both the score and this bound.
         standardize: Whether to fit correlations, recomputed in each fold or subsample. The fit is

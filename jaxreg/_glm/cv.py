@@ -80,7 +80,7 @@ def glm_cv(
     y: ArrayLike,
     lams: ArrayLike | None = None,
     *,
-    n_folds: int = 5,
+    n_folds: int | None = None,
     folds: ArrayLike | None = None,
     rule: str = "min",
     family: str | Callable[[Array, Array], Array] = "gaussian",
@@ -109,9 +109,9 @@ def glm_cv(
         y: The response, as for `glm`.
         lams: Penalties, shape (m,), in any order. By default those of `glm_lams`; where that grid
             ends too soon, as many points from the same start to a lower end.
-        n_folds: How many folds (static).
-        folds: Each row's fold, from 0, in place of the random split. Concrete folds set their own
-            number if `n_folds` is left alone.
+        n_folds: How many folds (static); by default 5, or as many as `folds` has.
+        folds: Each row's fold, from 0, in place of the random split. Traced folds cannot be
+            counted, so they need `n_folds` unless there are 5.
         rule: "min" keeps `lam_min`, and "1se" the sparser `lam_1se` (static).
         family: "gaussian", "binomial", "poisson", "multinomial", or a function `loss(eta, y)`.
         l1_ratio: The elastic net's share of L1 in the penalty; 1 is the lasso.
@@ -162,7 +162,7 @@ def cross_validated(
     key: Array | None,
     model: Model,
     lams: ArrayLike | None,
-    n_folds: int,
+    n_folds: int | None,
     folds: ArrayLike | None,
     rule: str,
     tol: ArrayLike | None,

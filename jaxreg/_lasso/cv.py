@@ -62,7 +62,7 @@ def lasso_cv(
     y: ArrayLike,
     lams: ArrayLike | None = None,
     *,
-    n_folds: int = 5,
+    n_folds: int | None = None,
     folds: ArrayLike | None = None,
     rule: str = "min",
     l1_ratio: ArrayLike = 1.0,
@@ -84,9 +84,9 @@ def lasso_cv(
         y: Response, shape (n,).
         lams: Penalties, shape (m,), in any order. By default those of `lasso_lams`; where that grid
             ends too soon, as many points from the same start to a lower end.
-        n_folds: How many folds (static).
-        folds: Each row's fold, from 0, in place of the random split. Concrete folds set their own
-            number if `n_folds` is left alone.
+        n_folds: How many folds (static); by default 5, or as many as `folds` has.
+        folds: Each row's fold, from 0, in place of the random split. Traced folds cannot be
+            counted, so they need `n_folds` unless there are 5.
         rule: "min" keeps `lam_min`, and "1se" the sparser `lam_1se` (static).
         l1_ratio: The L1 part of the penalty, as in `elastic_net`; 1 is the lasso.
         penalty_weights: Each column's factor in the L1 penalty; 0 frees it and inf excludes it.

@@ -75,7 +75,7 @@ def cv(
     function: str,
     key: Any,
     lams: Any,
-    n_folds: int,
+    n_folds: int | None,
     folds: Any,
     rule: str,
     tol: Any,
