@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, nonzero_or_one
-from jaxreg._core.reductions import largest, total
+from jaxreg._core.reductions import peak, total
 from jaxreg._core.reporting import Advice, float64_advice
 from jaxreg._core.results import Status
 from jaxreg._data.design import Design
@@ -55,7 +55,7 @@ class Residuals(NamedTuple):
     @property
     def error(self) -> Array:
         """How far XᵀWr is from λβ in the worst column."""
-        return largest(jnp.abs(self.gradient))
+        return peak(jnp.abs(self.gradient))
 
     def allows(self, excess: Array, *, penalised: bool = True) -> Array:
         """Whether an objective that is `excess` above its minimum keeps the promise of OK."""

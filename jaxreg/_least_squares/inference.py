@@ -11,7 +11,6 @@ from jaxreg._core.arguments import as_parameter
 from jaxreg._core.compiling import core
 from jaxreg._core.factorisations import cholesky, qr_triangle, solve_lower
 from jaxreg._core.linalg import epsilon, nonzero_or_one, safe_sqrt
-from jaxreg._core.reductions import count
 from jaxreg._core.results import Batchable, is_concrete, result, static
 from jaxreg._least_squares.row_space import identity_outside
 from jaxreg._least_squares.tails import f_tail, t_critical, t_tails
@@ -121,7 +120,7 @@ class Sampling:
             return contrasts
         first, slopes = contrasts[:, :1], contrasts[:, 1:]
         # A constant column counts as dropped, so it does not cost the intercept its inference.
-        dropped = (count(self.row_space != 0, 1) == 0)[None] & (slopes == 0)
+        dropped = (self.row_space == 0).all(axis=1)[None] & (slopes == 0)
         return jnp.hstack([first, jnp.where(dropped, 0, slopes - first * self.x_mean[None])])
 
     def estimable(self, centred: Array) -> Array:

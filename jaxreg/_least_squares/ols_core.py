@@ -10,7 +10,7 @@ from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import blank_if_failed
 from jaxreg._core.factorisations import cholesky, solve_lower
 from jaxreg._core.linalg import epsilon, mirror, nonzero_or_one, safe_sqrt
-from jaxreg._core.reductions import count, total
+from jaxreg._core.reductions import total
 from jaxreg._core.results import Info, make_info
 from jaxreg._data.design import Design, Sample, make_design
 from jaxreg._least_squares import sandwich
@@ -54,7 +54,7 @@ def fit_ols(sample: Sample, clusters: Array | None, lags: Array | None, *, cov_t
         intercept += params[0] - total(design.x_mean * coef)
         params = jnp.concatenate([intercept[None], coef])
 
-    rank = count(whitened.kept)
+    rank = whitened.kept.sum(dtype=jnp.int32)
     df = whitened.max_rank - rank
     sampling = _sampling(
         design, whitened, projection, coef, df, clusters, lags, cov_type, sample.intercept
@@ -192,7 +192,7 @@ def _sandwich(
 ) -> sandwich.Sandwich:
     orthonormal, residual = projection.orthonormal, projection.residual
     kept_rows = design.weights > 0
-    n_rows = count(kept_rows).astype(df.dtype)
+    n_rows = kept_rows.sum(dtype=jnp.int32).astype(df.dtype)
     scores = (design.share * residual)[:, None] * orthonormal
     if clusters is not None:
         lone = sandwich.count_clusters_of_leverage_one(orthonormal, design.share, clusters)

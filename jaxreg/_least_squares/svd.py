@@ -16,7 +16,7 @@ from jaxreg._core.compiling import by_platform
 from jaxreg._core.factorisations import eigh, qr_triangle, svd
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square, safe_sqrt
 from jaxreg._core.loops import unless
-from jaxreg._core.reductions import count, total
+from jaxreg._core.reductions import total
 from jaxreg._core.results import result
 from jaxreg._data.design import Design
 
@@ -54,7 +54,7 @@ class DesignSVD:
     @property
     def rank(self) -> Array:
         """The numerical rank, as int32."""
-        return count(self.kept)
+        return self.kept.sum(dtype=jnp.int32)
 
 
 class _Triple(NamedTuple):
@@ -96,9 +96,9 @@ def _ranked_svd(
     """
     unit, varies = jnp.broadcast_to(unit, spread.shape), spread > 0
     rows = jnp.sqrt(design.share)[:, None] * (design.X / unit[None])
-    n_rows = count(design.weights > 0)
+    n_rows = (design.weights > 0).sum(dtype=jnp.int32)
     max_rank = n_rows - int(intercept)
-    most = jnp.minimum(max_rank, count(varies))
+    most = jnp.minimum(max_rank, varies.sum(dtype=jnp.int32))
     possible = jnp.arange(min(rows.shape), dtype=jnp.int32) < most
     U, d, V, magnification = method(rows, spread, possible)
 

@@ -16,7 +16,7 @@ from jax import Array, lax
 from jaxreg._core.factorisations import qr, solve_lower
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.loops import unless
-from jaxreg._core.reductions import largest, total
+from jaxreg._core.reductions import total
 from jaxreg._data.design import Design
 from jaxreg._least_squares.row_space import following_row_space
 from jaxreg._least_squares.svd import svd_of_unit_columns
@@ -74,7 +74,7 @@ def _least_norm_dual(V: Array, kept: Array, scale: Array) -> Array:
     # the large coefficient of a tiny column from leaking, by rounding, into the others.
     determined = total(V * V, 1)
     shared = (determined > 0) & (determined < 1 - 16 * len(V) ** 0.5 * epsilon(V))
-    relative = scale / nonzero_or_one(largest(jnp.where(shared, scale, 0)))
+    relative = scale / nonzero_or_one(jnp.where(shared, scale, 0).max())
     metric = jnp.where(shared, jnp.maximum(relative, epsilon(V) ** 0.5), 1)[:, None]
     Q, R = qr(jnp.vstack([metric * V, jnp.diag((~kept).astype(V.dtype))]))
     dual = metric * solve_lower(R.T, Q[: len(V)].T, transposed=True).T
