@@ -32,7 +32,7 @@ from jaxreg._least_squares.diagnostics import Diagnostics, ols_diagnostics
 from jaxreg._least_squares.inference import FTest, TTest
 from jaxreg._least_squares.ols import ols
 from jaxreg._least_squares.ols_fit import OLSFit
-from jaxreg._least_squares.pcr import pcr
+from jaxreg._least_squares.pcr import PCRFit, pcr
 from jaxreg._least_squares.ridge import RidgeFit, RidgeRisk, ridge, ridge_constrained, ridge_risk
 from jaxreg._pca.api import PCAFit, pca
 from jaxreg._resampling.cross_validation import cross_predict, cross_validate
@@ -73,6 +73,7 @@ __all__ = [
     "Moments",
     "OLSFit",
     "PCAFit",
+    "PCRFit",
     "PrecisionFit",
     "RankWarning",
     "RidgeFit",

@@ -46,6 +46,14 @@ def test_path_draws_each_named_coefficient_in_order_of_the_penalty(ridges, ax):
         np.testing.assert_array_equal(line.get_data(), [[1, 10, 100], coef[[0, 2, 1]]])
 
 
+def test_a_sweep_of_pcr_is_drawn_against_its_numbers_of_components(ax):
+    fits = jax.vmap(lambda k: jaxreg.pcr(BASE_X, BASE_Y, k))(np.array([4, 1, 2]))
+    plot.path(fits, ax=ax)
+    assert ax.get_xlabel() == "Number of components"
+    expected = [[1, 2, 4], np.asarray(fits.coef)[[1, 2, 0], 0]]
+    np.testing.assert_array_equal(ax.lines[0].get_data(), expected)
+
+
 def test_path_keeps_a_zero_penalty_in_view(ridges, ax):
     plot.path(dataclasses.replace(ridges, lam=LAMS - 1), ax=ax)
     assert ax.get_xlim()[0] <= 0

@@ -13,7 +13,7 @@ from jaxreg._core.derivatives import implicit, nan_where
 from jaxreg._core.factorisations import cholesky, cholesky_solve, solve
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square
 from jaxreg._core.reporting import checked
-from jaxreg._core.results import Info, Status, make_info
+from jaxreg._core.results import Info, Status, make_info, result
 from jaxreg._core.validity import Rule
 from jaxreg._data.design import LinearFit, Sample, as_sample
 from jaxreg._data.labels import reads_labels
@@ -33,6 +33,17 @@ _UNRESOLVED_OR_TIED = (
 )
 
 
+@result
+class PCRFit(LinearFit):
+    """A regression on principal components: `coef`, `intercept`, `info` and `predict`, and more.
+
+    Attributes:
+        n_components: The number of components that was asked for.
+    """
+
+    n_components: Array
+
+
 @reads_labels
 def pcr(
     X: ArrayLike,
@@ -42,7 +53,7 @@ def pcr(
     weights: ArrayLike | None = None,
     intercept: bool = True,
     standardize: bool = False,
-) -> LinearFit:
+) -> PCRFit:
     """Minimise Σ wᵢ(yᵢ − b − xᵢᵀβ)² over β in the span of the leading principal directions.
 
     Components of zero variance change nothing. The derivative is NaN if the last component kept
@@ -59,7 +70,7 @@ def pcr(
             `coef` is in the units of X either way.
 
     Returns:
-        A `LinearFit`.
+        A `PCRFit`.
 
     Examples:
         >>> import jaxreg
@@ -80,14 +91,15 @@ def pcr(
 
 
 @core
-def _pcr(sample: Sample, n_components: Array, most: Array | int) -> LinearFit:
+def _pcr(sample: Sample, n_components: Array, most: Array | int) -> PCRFit:
     """`most` is min(n, p) before any padding."""
     data = with_svd(sample)
     scaled_coef = evaluate(_from_svd, _from_moving_subspace, data, n_components)
     valid = data.design.valid & (n_components >= 0) & (n_components <= most)
     info = _certify(*lax.stop_gradient((data, scaled_coef)), n_components, valid)
     coef, intercept = nan_where(~valid, data.design.in_original_units(scaled_coef), sample)
-    return LinearFit(coef=coef[: sample.X.shape[1]], intercept=intercept, info=info)
+    coef = coef[: sample.X.shape[1]]
+    return PCRFit(coef=coef, intercept=intercept, info=info, n_components=n_components)
 
 
 def _leading(data: DesignWithSVD, n_components: Array) -> Array:

@@ -25,7 +25,7 @@ def path(result: LinearFit, *, names: Sequence[str] | None = None, ax: Axes | No
 
     Args:
         result: Fits with one leading axis, from `lasso_path`, `glm_path` or a `jax.vmap`. They
-            are drawn against λ, or against their position if they have none, as those of `pcr`.
+            are drawn against λ, or the number of components of `pcr`, or else their position.
         names: One for each variable. The legend names the ten that grow largest.
         ax: Where to draw.
     """
@@ -40,8 +40,9 @@ def path(result: LinearFit, *, names: Sequence[str] | None = None, ax: Axes | No
         x = np.asarray(result.lam)
         penalty_axis(ax, x)
     else:
-        x = np.arange(len(coef))
-        ax.set_xlabel("Position in the sweep")
+        has_counts = hasattr(result, "n_components")
+        x = np.asarray(getattr(result, "n_components", range(len(coef))))
+        ax.set_xlabel("Number of components" if has_counts else "Position in the sweep")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     order = np.argsort(x)
     size = np.abs(np.nan_to_num(coef)).max(axis=0)
