@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn import covariance, linear_model
 from sklearn.base import clone
 from sklearn.decomposition import PCA
@@ -65,6 +66,15 @@ def test_regressors_replace_scikit_learns_in_float64_even_with_jax_in_float32(
     with pytest.raises(ValueError, match="feature names"):
         ours.predict(FRAME[list("edcba")])
     assert not jax.config.jax_enable_x64
+
+
+@pytest.mark.parametrize("name", ["Lasso", "ElasticNet"])
+def test_the_lassos_take_a_sparse_table_as_scikit_learns_do(name):
+    rows = sparse.coo_array(BASE_X * (BASE_X > 0))
+    ours = getattr(adapters, name)(0.1).fit(rows, BASE_Y, WEIGHTS)
+    theirs = getattr(linear_model, name)(0.1, **TIGHT).fit(rows, BASE_Y, WEIGHTS)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
+    np.testing.assert_allclose(ours.predict(rows), theirs.predict(rows), atol=1e-6)
 
 
 def test_a_search_over_pcr_scores_as_one_over_pca_and_least_squares():

@@ -10,7 +10,7 @@ from jaxreg._core.frames import warn_of_categories
 from jaxreg._data.labels import column_names, warn_if_options_differ
 
 FLOATS = [np.float64, np.float32]
-SPARSE = ["csc", "csr"]
+SPARSE = ("csc", "csr")
 
 
 def options_of(estimator: BaseEstimator, *names: str) -> dict[str, Any]:

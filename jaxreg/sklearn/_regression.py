@@ -7,26 +7,35 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import jaxreg
-from jaxreg.sklearn._common import FLOATS, options_of, training_data
+from jaxreg.sklearn._common import FLOATS, SPARSE, options_of, training_data
 
 
 class _Regressor(RegressorMixin, BaseEstimator):
     fit_intercept: bool
+    _accept_sparse: tuple[str, ...] | bool = False
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = bool(self._accept_sparse)
+        return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Set `coef_`, `intercept_` and `n_iter_`.
 
         Args:
-            X: Predictors, shape (n, p).
+            X: Predictors, shape (n, p). For `Lasso` and `ElasticNet` it may be sparse.
             y: Response, shape (n,).
             sample_weight: Row weights, shape (n,), or one weight for all rows.
         """
-        rows, response = training_data(self, X, y, y_numeric=True)
+        rows, response = training_data(
+            self, X, y, y_numeric=True, accept_sparse=self._accept_sparse
+        )
         if sample_weight is not None and np.asarray(sample_weight).ndim == 0:
-            sample_weight = np.full(len(rows), sample_weight)
+            sample_weight = np.full(len(response), sample_weight)
         # An adapter is never traced, so this scope holds a whole computation, as JAX requires.
         with jax.enable_x64(True):
             fit = self._solve(
@@ -42,7 +51,8 @@ class _Regressor(RegressorMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The fitted values at the rows of X."""
         check_is_fitted(self)
-        return validate_data(self, X, dtype=FLOATS, reset=False) @ self.coef_ + self.intercept_
+        rows = validate_data(self, X, dtype=FLOATS, reset=False, accept_sparse=self._accept_sparse)
+        return rows @ self.coef_ + self.intercept_
 
     def _solve(self, X: np.ndarray, y: np.ndarray, **data: Any) -> jaxreg.LinearFit:
         raise NotImplementedError
@@ -82,6 +92,8 @@ class Lasso(_Regressor):
     tol: float | None = None
     max_iter: int | None = None
 
+    _accept_sparse = SPARSE
+
     def _solve(self, X: np.ndarray, y: np.ndarray, **data: Any) -> jaxreg.LinearFit:
         options = options_of(self, "standardize", "tol", "max_iter")
         return jaxreg.lasso(X, y, self.alpha, **options, **data)
@@ -98,6 +110,8 @@ class ElasticNet(_Regressor):
     standardize: bool = False
     tol: float | None = None
     max_iter: int | None = None
+
+    _accept_sparse = SPARSE
 
     def _solve(self, X: np.ndarray, y: np.ndarray, **data: Any) -> jaxreg.LinearFit:
         options = options_of(self, "standardize", "tol", "max_iter")
