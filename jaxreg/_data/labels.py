@@ -10,6 +10,7 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -62,6 +63,30 @@ def with_names(result: T, names: Names | None) -> T:
     for field in dataclasses.fields(result):
         with_names(getattr(result, field.name), names)
     return result
+
+
+def with_names_from(data: Any, results: T) -> T:
+    """Name the fits in a pytree, which were made from arrays, after the frames in `data`.
+
+    A fit takes the columns of the table that is as wide as it has variables. If several are, and
+    they disagree, it cannot be told which was fitted, so there are no names.
+    """
+    tables = [leaf for leaf in jax.tree.leaves(data) if len(getattr(leaf, "shape", ())) == 2]
+    for fit in jax.tree.leaves(results, is_leaf=lambda node: isinstance(node, Named)):
+        if isinstance(fit, Named):
+            offered = {column_names(t) for t in tables if t.shape[1] == _count_variables(fit)}
+            with_names(fit, offered.pop() if len(offered) == 1 else None)
+    return results
+
+
+def _count_variables(result: Any) -> int | None:
+    """The first axis of a result's estimate, after those of a batch. A selection holds a fit."""
+    if hasattr(result, "fit"):
+        return _count_variables(result.fit)
+    for field in ("coef", "loadings", "precision", "cov"):
+        if hasattr(result, field):
+            return getattr(result, field).shape[len(result._batch_shape())]
+    return None
 
 
 def reads_labels(function: Callable[P, T]) -> Callable[P, T]:

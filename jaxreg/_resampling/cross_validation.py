@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxreg._core.reporting import report_lanes
 from jaxreg._core.results import is_concrete
+from jaxreg._data.labels import with_names_from
 from jaxreg._resampling.folds import as_folds, fold_of_each_row
 from jaxreg._resampling.rows import as_rows, take_rows
 from jaxreg._resampling.running import Lanes, as_plan, run
@@ -53,7 +54,8 @@ def cross_validate(
         key: A random key that assigns rows to folds, or None for contiguous folds.
         fn: A JAX function of two things like `data`. The shapes that it returns may not depend
             on the size of the fold.
-        data: An array, or a pytree of arrays such as `(X, y)`, with rows along axis 0.
+        data: An array, or a pytree of arrays such as `(X, y)`, with rows along axis 0. A
+            frame lends its names to the returned fits that have a variable for each of its columns.
         n_folds: From 2 to the number of rows (static); by default 5, or as many as `folds` has.
         folds: Each row's fold, from 0, in place of the random split; see `make_folds`. It must be
             concrete. `fn` is compiled once for each size of fold.
@@ -76,7 +78,7 @@ def cross_validate(
         return take_rows(_concatenate(stacks), jnp.asarray(split.place))
 
     results = run(split.groups, as_plan(batch_size, devices, progress), in_order_of_folds)
-    return report_lanes(results, "cross_validate", "folds")
+    return report_lanes(with_names_from(data, results), "cross_validate", "folds")
 
 
 def cross_predict(

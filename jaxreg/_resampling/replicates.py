@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxreg._core.arguments import as_static_count, require_affordable, require_key
 from jaxreg._core.reporting import report_lanes
+from jaxreg._data.labels import with_names_from
 from jaxreg._resampling.rows import as_rows, as_strata, take_rows
 from jaxreg._resampling.running import Lanes, Plan, as_plan, run
 
@@ -71,7 +72,8 @@ def bootstrap(
     Args:
         key: A random key.
         fn: A JAX function of something shaped like `data`.
-        data: An array, or a pytree of arrays such as `(X, y)`, with rows along axis 0.
+        data: An array, or a pytree of arrays such as `(X, y)`, with rows along axis 0. A
+            frame lends its names to the returned fits that have a variable for each of its columns.
         n_replicates: The length of the leading axis of every result (static).
         strata: A label for each row. Each row is then replaced by one from its own stratum, so
             that the strata keep their sizes.
@@ -88,12 +90,12 @@ def bootstrap(
         (100,)
     """
     plan = as_plan(batch_size, devices, progress)
-    data, n = as_rows(data, strata=strata)
+    arrays, n = as_rows(data, strata=strata)
     draw = _row_sampler(n, None if strata is None else as_strata(strata, n))
     fits = over_keys(
-        key, fn, lambda key, data: (take_rows(data, draw(key)),), data, n_replicates, plan
+        key, fn, lambda key, data: (take_rows(data, draw(key)),), arrays, n_replicates, plan
     )
-    return report_lanes(fits, "bootstrap", "replicates")
+    return report_lanes(with_names_from(data, fits), "bootstrap", "replicates")
 
 
 def over_keys(

@@ -28,6 +28,18 @@ _ACCELERATOR_LIMITS = (2**28, 16384)
 _PROGRESS_STEPS = 100
 _CPU_LANES_IN_A_STEP = 32
 
+_NEEDED_A_VALUE = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.NonConcreteBooleanIndexError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+)
+_HOW_FN_IS_CALLED = (
+    "It is called with placeholders for arrays, which have shapes but no values or labels. So it "
+    "may use jaxreg and jax.numpy, but not scikit-learn, jaxreg.sklearn, pandas or NumPy, and it "
+    "may not branch on the data. For such a model, loop in Python; make_folds gives the folds."
+)
+
 
 class Lanes(NamedTuple):
     """The calls `fn(*arguments(shared, i))` for each i of `indices`, all of one shape."""
@@ -63,6 +75,7 @@ def as_plan(batch_size: int | None, devices: Sequence[Any] | None, progress: boo
 
 def run(groups: Sequence[Lanes], plan: Plan, combine: Callable[[list[Any]], Any]) -> Any:
     """Stack each group's results on a leading axis, and `combine` the list of those stacks."""
+    groups = [group._replace(fn=_explaining_failures(group.fn)) for group in groups]
     if plan.mesh is None or jax.sharding.get_abstract_mesh().empty:
         return _run(groups, plan, combine)
     # The user has set a mesh, and `shard_map` would insist on that one. Ours can stand in for it,
@@ -73,6 +86,22 @@ def run(groups: Sequence[Lanes], plan: Plan, combine: Callable[[list[Any]], Any]
             moved = [group._replace(shared=jax.device_put(group.shared, ours)) for group in groups]
             return jax.device_put(_run(moved, plan, combine), theirs)
     return _run(groups, plan._replace(mesh=None), combine)
+
+
+def _explaining_failures(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Say why a function that works on NumPy arrays or frames fails on placeholders."""
+
+    def explained(*args: Any) -> Any:
+        try:
+            return fn(*args)
+        except _NEEDED_A_VALUE as error:
+            raise TypeError(f"fn cannot be traced by JAX. {_HOW_FN_IS_CALLED}") from error
+        except Exception as error:
+            # Other libraries refuse a placeholder in words of their own.
+            error.add_note(f"This was raised while JAX traced fn. {_HOW_FN_IS_CALLED}")
+            raise
+
+    return explained
 
 
 def _run(groups: Sequence[Lanes], plan: Plan, combine: Callable[[list[Any]], Any]) -> Any:

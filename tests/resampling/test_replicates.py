@@ -9,12 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold
 
 import jaxreg
 from jaxreg import bootstrap, cross_validate, replicate
+from jaxreg import sklearn as adapters
 from jaxreg._core.results import make_info
 from jaxreg._resampling.folds import fold_of_each_row
 
@@ -187,6 +190,43 @@ def test_nan_is_announced_whatever_the_function_returns():
             call()
         assert [warning.filename for warning in caught] == [__file__]
     jax.jit(lambda key: bootstrap(key, spoiled, ROWS + 9, 3))(KEY)
+
+
+def test_the_fits_in_a_result_take_the_names_of_the_frame_that_they_fit():
+    def fits(data, *_):
+        X = data["X"]
+        ridge = jaxreg.ridge(X[:, :1], X[:, 1], 1.0)
+        path = jax.vmap(lambda lam: jaxreg.ridge(X, data["y"], lam))(np.arange(1.0, 4))
+        return {"moments": jaxreg.moments(X), "narrower": ridge, "path": path}
+
+    for frame in (pd.DataFrame, pl.DataFrame):
+        data = {"X": frame({"a": ROWS, "b": ROWS**2}), "y": ROWS}
+        result = bootstrap(KEY, fits, data, 3)
+        assert result["moments"].names == result["path"].names == ("a", "b")
+        assert list(result["path"][0].to_frame().index) == ["a", "b"]
+        assert result["narrower"].names is None
+
+    def summarise(train, _):
+        return jaxreg.moments(train["X"])
+
+    assert cross_validate(KEY, summarise, data, 11).names == ("a", "b")
+    assert cross_validate(KEY, summarise, data | {"Y": np.eye(11, 2)}, 11).names is None
+
+
+def test_a_function_that_cannot_be_traced_is_told_so():
+    data = pd.DataFrame({"a": ROWS}), ROWS
+    for fn in (
+        lambda rows, *_: LinearRegression().fit(*rows).coef_,
+        lambda rows, *_: adapters.Ridge().fit(*rows).coef_,
+        lambda rows, *_: np.median(rows[1]),
+        lambda rows, *_: 1 if rows[1].sum() > 0 else 0,
+        lambda rows, *_: rows[1][rows[1] > 0].sum(),
+    ):
+        for resample in (bootstrap, cross_validate, jaxreg.cross_predict):
+            with pytest.raises(TypeError, match=r"fn cannot be traced.*scikit-learn"):
+                resample(KEY, fn, data, 2)
+    with pytest.raises(AttributeError, match="while JAX traced fn"):
+        bootstrap(KEY, lambda rows: rows[0].iloc[0], data, 2)
 
 
 def test_default_batches_bound_memory():
