@@ -21,6 +21,7 @@ from jaxreg._glasso.selection import glasso_select
 from jaxreg._glm.api import glm, glm_lams, glm_path
 from jaxreg._glm.cv import GLMCV, glm_cv
 from jaxreg._glm.result import GLMFit
+from jaxreg._inference.wald import FTest, TTest
 from jaxreg._kernels.forms import Kernel
 from jaxreg._kernels.loading_cov import LoadingCov
 from jaxreg._lasso.adaptive import adaptive_lasso
@@ -29,7 +30,6 @@ from jaxreg._lasso.cv import lasso_cv
 from jaxreg._lasso.from_gram import GramFit, gram_lasso, gram_lasso_path
 from jaxreg._lasso.results import LassoCV, LassoFit
 from jaxreg._least_squares.diagnostics import Diagnostics, ols_diagnostics
-from jaxreg._least_squares.inference import FTest, TTest
 from jaxreg._least_squares.ols import ols
 from jaxreg._least_squares.ols_fit import OLSFit
 from jaxreg._least_squares.pcr import PCRFit, pcr

@@ -1,4 +1,4 @@
-"""Where release 0.1.0 kept its classes, so that what users pickled with it still loads.
+"""Where releases kept their classes, so that what users pickled with them still loads.
 
 A pickle names the module of each class in it. Public classes now name `jaxreg` itself, and are
 free to move. A private class inside a result names its real module: if it moves, add a row here.
@@ -9,8 +9,8 @@ import types
 
 import jaxreg
 from jaxreg._data.gram import Gram
+from jaxreg._inference.sampling import Sampling
 from jaxreg._kernels.forms import Factored
-from jaxreg._least_squares.inference import Sampling
 
 _OLD_HOMES: dict[str, list[type]] = {
     "_components.kernel": [jaxreg.Kernel, Factored],
@@ -19,6 +19,7 @@ _OLD_HOMES: dict[str, list[type]] = {
     "_components.sparse_core": [jaxreg.SparsePCAFit],
     "_covariance.moments": [jaxreg.Moments],
     "_covariance.precision": [jaxreg.PrecisionFit],
+    "_least_squares.inference": [Sampling],
     "_regression.design": [jaxreg.LinearFit],
     "_regression.diagnostics": [jaxreg.Diagnostics],
     "_regression.gram_lasso": [jaxreg.GramFit],

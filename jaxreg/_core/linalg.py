@@ -38,6 +38,11 @@ def mirror(matrix: Array) -> Array:
     return jnp.where(upper, matrix, matrix.mT)
 
 
+def identity_outside(kept: Array, matrix: Array) -> Array:
+    """Replace the rows and columns that are not kept by those of the identity."""
+    return jnp.where(kept[:, None] & kept[None], matrix, jnp.eye(len(kept), dtype=matrix.dtype))
+
+
 def centre(X: Array, share: Array) -> tuple[Array, Array]:
     """Subtract the weighted mean over axis 0, given row weights that sum to one.
 

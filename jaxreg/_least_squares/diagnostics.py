@@ -16,8 +16,8 @@ from jaxreg._core.validity import all_valid
 from jaxreg._data.design import Sample, as_sample
 from jaxreg._data.labels import warn_if_columns_differ, warn_if_indexes_differ
 from jaxreg._data.padding import cut
+from jaxreg._inference.sandwich import one_minus_leverage
 from jaxreg._least_squares.ols_fit import OLSFit
-from jaxreg._least_squares.sandwich import one_minus_leverage
 
 
 @result

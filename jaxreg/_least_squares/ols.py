@@ -5,21 +5,16 @@ from typing import Any
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxreg._core.arguments import as_traced_count, require_affordable, require_option
-from jaxreg._core.reporting import checked, float64_advice, warn
-from jaxreg._core.results import Status, is_concrete, is_plain
-from jaxreg._core.validity import NON_NEGATIVE, Rule
+from jaxreg._core.arguments import require_affordable
+from jaxreg._core.reporting import checked, float64_advice
+from jaxreg._core.results import Status
 from jaxreg._data.design import Sample, as_sample
 from jaxreg._data.labels import Names, column_names, reads_labels, variable_names
-from jaxreg._data.padding import pad_rows
+from jaxreg._inference.cov_type import LAGS_RULE, as_cov_type, require_two_clusters
+from jaxreg._inference.estimates import warn_of_weak_errors
 from jaxreg._least_squares.certificate import UNRESOLVED
-from jaxreg._least_squares.clusters import as_cluster_codes, require_two_clusters
 from jaxreg._least_squares.ols_core import fit_ols
 from jaxreg._least_squares.ols_fit import OLSFit
-from jaxreg._least_squares.summary import cautions
-
-_COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
-_RULES = {"lags": Rule(NON_NEGATIVE.holds, "at least 0")}
 
 
 @reads_labels
@@ -63,28 +58,20 @@ def ols(
         [0.7 2.2] [0.471 0.035]
     """
     sample = as_sample(X, y, weights, intercept, no_columns_ok=bool(intercept))
-    require_option("cov_type", cov_type, _COV_TYPES)
-    _require_exactly_when(cov_type, "cluster", "clusters", clusters)
-    _require_exactly_when(cov_type, "HAC", "lags", lags)
+    kind = as_cov_type(cov_type, clusters, lags, weights=sample.weights, n_rows=len(sample.y))
     _require_affordable_covariance(*sample.X.shape)
-    codes = None if clusters is None else as_cluster_codes(clusters, sample)
-    n_lags = None if lags is None else as_traced_count("lags", lags)
 
     def compute() -> OLSFit:
-        padded, padded_codes = sample.padded(codes, n_lags), codes
-        if codes is not None and is_plain((sample, codes)):
-            require_two_clusters(codes)
-            padded_codes = pad_rows(codes, len(padded.y))
-        return fit_ols(padded, padded_codes, n_lags, cov_type=cov_type)
+        require_two_clusters("ols", kind, sample)
+        padded = sample.padded(kind)
+        return fit_ols(padded, kind.padded(len(padded.y)))
 
     advice: dict[Status, Any] = {
         Status.NOT_CONVERGED: UNRESOLVED,
         Status.RANK_DEFICIENT: lambda fit: _why_deficient(fit, sample, column_names(X)),
     }
-    fit = checked("ols", compute, advice, _RULES, **sample.arrays, lags=n_lags)
-    if cov_type != "classical" and is_concrete(fit):
-        for caution in cautions(fit):
-            warn(f"ols: {caution}", UserWarning)
+    fit = checked("ols", compute, advice, LAGS_RULE, **sample.arrays, lags=kind.lags)
+    warn_of_weak_errors("ols", fit)
     return fit
 
 
@@ -95,16 +82,8 @@ def _require_affordable_covariance(n: int, p: int) -> None:
         require_affordable("the covariance and its working copies", (3, p, p), alternative)
 
 
-def _require_exactly_when(cov_type: str, kind: str, name: str, value: Any) -> None:
-    if cov_type == kind and value is None:
-        raise ValueError(f'cov_type="{kind}" needs {name}=')
-    if cov_type != kind and value is not None:
-        raise ValueError(f'{name} is only used with cov_type="{kind}", not with "{cov_type}"')
-
-
 def _why_deficient(fit: OLSFit, sample: Sample, names: Names | None) -> str:
-    sampling, p = fit._sampling, sample.X.shape[1]
-    rank = int(np.asarray(sampling.kept).sum()) - sample.intercept
+    rank, p = fit._sampling.count_slopes(), sample.X.shape[1]
     opening = "the design is rank deficient, so this is the minimum-norm fit"
     X = np.asarray(sample.X)
     X = X if sample.weights is None else X[np.asarray(sample.weights) > 0]

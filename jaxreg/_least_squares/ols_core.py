@@ -1,7 +1,7 @@
 """The compiled part of ordinary least squares."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -9,16 +9,15 @@ from jax import Array, lax
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import blank_if_failed
 from jaxreg._core.factorisations import cholesky, solve_lower
-from jaxreg._core.linalg import epsilon, mirror, nonzero_or_one, safe_sqrt
+from jaxreg._core.linalg import epsilon, identity_outside, nonzero_or_one, safe_sqrt
 from jaxreg._core.reductions import total
 from jaxreg._core.results import Info, make_info
 from jaxreg._data.design import Design, Sample, make_design
-from jaxreg._least_squares import sandwich
+from jaxreg._inference.cov_type import CovType
+from jaxreg._inference.sampling import Sampling
+from jaxreg._inference.sandwich import FittedRows, sandwich
 from jaxreg._least_squares.certificate import needs_objective_check, residuals_at
-from jaxreg._least_squares.clusters import MISSING
-from jaxreg._least_squares.inference import Sampling
 from jaxreg._least_squares.ols_fit import OLSFit
-from jaxreg._least_squares.row_space import identity_outside
 from jaxreg._least_squares.whitening import Whitened, nearest_power_of_two, whiten
 
 # Every test and interval passes through one of these fields, so a failed fit blanks no others.
@@ -42,9 +41,16 @@ class _Projection(NamedTuple):
     total_square: Array
 
 
+class _Rounding(NamedTuple):
+    """The most that rounding leaves of an exact fit's mean square, by its two causes."""
+
+    from_arithmetic: Array
+    from_means: Array
+
+
 @core
-def fit_ols(sample: Sample, clusters: Array | None, lags: Array | None, *, cov_type: str) -> OLSFit:
-    """Fit, given `clusters` as codes or `lags` if the covariance needs them."""
+def fit_ols(sample: Sample, cov_type: CovType) -> OLSFit:
+    """Project y on the columns, and describe the sampling distribution of the result."""
     design = make_design(sample)
     whitened = whiten(design, sample.intercept)
     projection = _project(design, whitened, sample.intercept)
@@ -56,21 +62,17 @@ def fit_ols(sample: Sample, clusters: Array | None, lags: Array | None, *, cov_t
 
     rank = whitened.kept.sum(dtype=jnp.int32)
     df = whitened.max_rank - rank
-    sampling = _sampling(
-        design, whitened, projection, coef, df, clusters, lags, cov_type, sample.intercept
-    )
-    valid = design.valid
-    if clusters is not None:
-        valid &= ((clusters != MISSING) | (design.weights == 0)).all()
-        valid &= sampling.df_of_tests(df) > 0
-    if lags is not None:
-        valid &= lags >= 0
+    rounding = _rounding_of_exact_fit(design, whitened, projection, coef)
+    sampling = _classical_sampling(design, whitened, projection, rounding, df, sample.intercept)
+    if cov_type.name != "classical":
+        sampling = _robust_sampling(sampling, cov_type, design, projection, rounding, df)
+    valid = design.valid & cov_type.is_valid(design.weights)
     info = _certify(design, whitened, coef, valid, full_rank=rank == len(coef))
     values = {
         "coef": coef,
         "intercept": intercept,
         "params": params,
-        **_errors_of_params(sampling),
+        **sampling.parameter_errors()._asdict(),
         "sigma2": sampling.sigma**2,
         "rss": projection.mean_square * design.weights.sum() * projection.unit**2,
         "r2": 1 - _divide_or_nan(projection.mean_square, projection.total_square),
@@ -80,34 +82,36 @@ def fit_ols(sample: Sample, clusters: Array | None, lags: Array | None, *, cov_t
     # Only bad input fails. Blanking by that spares the certificate when `info` is not read.
     input_info = make_info(error=info.error, valid=valid)
     values, spoiled = blank_if_failed(input_info, (values, spoiled), sample)
-    return OLSFit(**values, _sampling=replace(sampling, **spoiled), cov_type=cov_type, info=info)
+    return OLSFit(
+        **values, _sampling=replace(sampling, **spoiled), cov_type=cov_type.name, info=info
+    )
 
 
 def _project(design: Design, whitened: Whitened, intercept: bool) -> _Projection:
-    basis, scores, kept = whitened.basis, whitened.scores, whitened.kept
+    basis, columns, kept = whitened.basis, whitened.columns, whitened.kept
     if intercept:
         basis = jnp.pad(basis, ((1, 0), (1, 0)))
         first_row, first_column = (jnp.arange(size) == 0 for size in basis.shape)
         basis = jnp.where(first_row[:, None] & first_column[None], 1, basis)
-        scores = jnp.pad(scores, ((0, 0), (1, 0)), constant_values=1)
+        columns = jnp.pad(columns, ((0, 0), (1, 0)), constant_values=1)
         kept = jnp.pad(kept, (1, 0), constant_values=True)
 
-    # One Cholesky factor makes the scores orthonormal to rounding, and moves with the data.
-    weighted = design.share[:, None] * scores
-    root = cholesky(identity_outside(kept, scores.T @ weighted))
-    polish = solve_lower(root, jnp.diag(kept.astype(root.dtype))).T
+    # One Cholesky factor makes the columns orthonormal to rounding, and moves with the data.
+    weighted = design.share[:, None] * columns
+    root = cholesky(identity_outside(kept, columns.T @ weighted))
+    inverse_root = solve_lower(root, jnp.diag(kept.astype(root.dtype))).T
 
     # Projecting twice removes the rounding of the first long sums, which would pass for noise.
     unit = nearest_power_of_two(total(design.share * jnp.abs(design.y)))
     y = design.y / unit
     residual, coordinates = y, jnp.zeros(len(kept), y.dtype)
     for _ in range(2):
-        step = total((residual @ weighted)[:, None] * polish)
-        residual -= scores @ total(polish * step[None], 1)
+        step = total((residual @ weighted)[:, None] * inverse_root)
+        residual -= columns @ total(inverse_root * step[None], 1)
         coordinates += step
     return _Projection(
-        basis=basis @ polish,
-        orthonormal=scores @ polish,
+        basis=basis @ inverse_root,
+        orthonormal=columns @ inverse_root,
         kept=kept,
         unit=unit,
         coordinates=coordinates,
@@ -117,35 +121,18 @@ def _project(design: Design, whitened: Whitened, intercept: bool) -> _Projection
     )
 
 
-def _sampling(
+def _classical_sampling(
     design: Design,
     whitened: Whitened,
     projection: _Projection,
-    coef: Array,
+    rounding: _Rounding,
     df: Array,
-    clusters: Array | None,
-    lags: Array | None,
-    cov_type: str,
     intercept: bool,
 ) -> Sampling:
-    """The distribution of the coordinates, with what is needed to tell it from rounding."""
-    spare = jnp.maximum(df, 1).astype(coef.dtype)
-    variance = _divide_or_nan(projection.mean_square, df.astype(coef.dtype))
-    from_arithmetic, from_means = _squared_rounding(design, whitened, projection, coef)
-    perfect = (df > 0) & (projection.mean_square <= from_arithmetic + from_means)
-    robust: dict[str, Any] = {}
-    if cov_type == "classical":
-        cov = variance * jnp.diag(projection.kept.astype(coef.dtype))
-    else:
-        robust = _sandwich(design, projection, spare, clusters, lags, cov_type)._asdict()
-        cov = jnp.where(df > 0, robust.pop("cov"), jnp.nan)
-        # Within a cluster the errors of arithmetic can all have one sign, and not average out.
-        n_terms = spare if clusters is None else jnp.maximum(robust["cluster_df"], 1)
-        floor = from_arithmetic / n_terms.astype(coef.dtype) + from_means / spare
-        # A variance that cancels keeps the rounding of the entries that it was summed from.
-        floor += (16 + 2 * len(cov) ** 0.5) * epsilon(cov) * lax.stop_gradient(jnp.diagonal(cov))
-        robust["cov_rounding"] = jnp.where(perfect, 0, floor)
-
+    """With equal variances, coordinates on orthonormal columns are uncorrelated and alike."""
+    variance = _divide_or_nan(projection.mean_square, df.astype(projection.unit.dtype))
+    cov = variance * jnp.diag(projection.kept.astype(variance.dtype))
+    perfect = (df > 0) & (projection.mean_square <= rounding.from_arithmetic + rounding.from_means)
     coordinates = projection.coordinates
     if intercept:
         mean = design.y_mean / projection.unit / projection.basis[0, 0]
@@ -162,14 +149,44 @@ def _sampling(
         row_space=whitened.row_space,
         intercept=intercept,
         perfect=perfect,
-        **robust,
     )
 
 
-def _squared_rounding(
+def _robust_sampling(
+    classical: Sampling,
+    cov_type: CovType,
+    design: Design,
+    projection: _Projection,
+    rounding: _Rounding,
+    df: Array,
+) -> Sampling:
+    """The same estimates with a sandwich covariance, and how much of that may be rounding."""
+    spare = jnp.maximum(df, 1).astype(projection.unit.dtype)
+    rows = FittedRows(
+        projection.orthonormal, design.share, projection.residual, design.weights > 0, spare
+    )
+    robust = sandwich(cov_type, rows)
+    cov = jnp.where(df > 0, robust.cov, jnp.nan)
+    # Within a cluster the errors of arithmetic can all have one sign, and not average out.
+    n_terms = spare if robust.cluster_df is None else jnp.maximum(robust.cluster_df, 1)
+    floor = rounding.from_arithmetic / n_terms.astype(cov.dtype) + rounding.from_means / spare
+    # A variance that cancels keeps the rounding of the entries that it was summed from.
+    floor += (16 + 2 * len(cov) ** 0.5) * epsilon(cov) * lax.stop_gradient(jnp.diagonal(cov))
+    assert classical.perfect is not None
+    return replace(
+        classical,
+        cov=jnp.where(classical.perfect, 0, cov),
+        cov_rounding=jnp.where(classical.perfect, 0, floor),
+        cluster_df=robust.cluster_df,
+        n_leverage_one=robust.n_leverage_one,
+        leverage_one_span=robust.leverage_one_span,
+    )
+
+
+def _rounding_of_exact_fit(
     design: Design, whitened: Whitened, projection: _Projection, coef: Array
-) -> tuple[Array, Array]:
-    """The most that rounding leaves of an exact fit's mean square: by arithmetic, and by means.
+) -> _Rounding:
+    """Bound the mean square that the residuals would have if y were exactly linear in X.
 
     One rounding moves a number by about a quarter of epsilon. Data are rounded once or twice with
     their means, while the centred terms pass through sums over the columns.
@@ -179,46 +196,7 @@ def _squared_rounding(
     means = design.x_mean * coef / projection.unit
     centred = (8 + len(coef) / 2) * (projection.total_square + total(terms**2))
     uncentred = (1 + len(coef) / 8) * ((design.y_mean / projection.unit) ** 2 + total(means**2))
-    return epsilon(coef) ** 2 * centred, epsilon(coef) ** 2 * uncentred
-
-
-def _sandwich(
-    design: Design,
-    projection: _Projection,
-    df: Array,
-    clusters: Array | None,
-    lags: Array | None,
-    cov_type: str,
-) -> sandwich.Sandwich:
-    orthonormal, residual = projection.orthonormal, projection.residual
-    kept_rows = design.weights > 0
-    n_rows = kept_rows.sum(dtype=jnp.int32).astype(df.dtype)
-    scores = (design.share * residual)[:, None] * orthonormal
-    if clusters is not None:
-        lone = sandwich.count_clusters_of_leverage_one(orthonormal, design.share, clusters)
-        return sandwich.clustered(scores, kept_rows, clusters, n_rows, df)._replace(
-            n_leverage_one=lone
-        )
-    if lags is not None:
-        lone = (sandwich.one_minus_leverage(orthonormal, design.share) == 0).sum(dtype=jnp.int32)
-        return sandwich.newey_west(scores, kept_rows, jnp.maximum(lags, 0))._replace(
-            n_leverage_one=lone
-        )
-    return sandwich.heteroscedastic(cov_type, orthonormal, design.share, residual, n_rows, df)
-
-
-def _errors_of_params(sampling: Sampling) -> dict[str, Array]:
-    each_param = sampling.centred(jnp.eye(len(sampling.basis), dtype=sampling.basis.dtype))
-    estimable = sampling.estimable(each_param)
-    directions, size = sampling.directions(each_param)
-    relative = directions @ sampling.cov @ directions.T
-    known = estimable & sampling.has_variance(directions, jnp.diagonal(relative))
-    cov = mirror(relative * size[:, None] * size[None])
-    return {
-        "estimable": estimable,
-        "stderr": jnp.where(known, safe_sqrt(jnp.diagonal(relative)) * size, jnp.nan),
-        "cov": jnp.where(known[:, None] & known[None], cov, jnp.nan),
-    }
+    return _Rounding(epsilon(coef) ** 2 * centred, epsilon(coef) ** 2 * uncentred)
 
 
 def _certify(

@@ -11,7 +11,7 @@ from jaxreg._core.arguments import as_traced_count
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import implicit, nan_where
 from jaxreg._core.factorisations import cholesky, cholesky_solve, solve
-from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square
+from jaxreg._core.linalg import epsilon, identity_outside, nonzero_or_one, root_mean_square
 from jaxreg._core.reporting import checked
 from jaxreg._core.results import Info, Status, make_info, result
 from jaxreg._core.validity import Rule
@@ -24,7 +24,6 @@ from jaxreg._least_squares.certificate import (
     residuals_at,
     rounding_advice,
 )
-from jaxreg._least_squares.row_space import identity_outside
 from jaxreg._least_squares.svd_derivative import DesignWithSVD, evaluate, with_svd
 
 _UNRESOLVED_OR_TIED = (

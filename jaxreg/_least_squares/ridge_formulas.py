@@ -8,9 +8,9 @@ from jax import Array, lax
 
 from jaxreg._core.factorisations import cholesky, cholesky_solve, solve
 from jaxreg._core.factorisations import svd as thin_svd
-from jaxreg._core.linalg import nonzero_or_one, root_mean_square, safe_sqrt
+from jaxreg._core.linalg import identity_outside, nonzero_or_one, root_mean_square, safe_sqrt
 from jaxreg._core.results import result
-from jaxreg._least_squares.row_space import following_row_space, identity_outside
+from jaxreg._least_squares.row_space import following_row_space
 from jaxreg._least_squares.svd_derivative import DesignWithSVD, evaluate
 
 

@@ -10,11 +10,6 @@ from jaxreg._core.compiling import precise
 from jaxreg._core.linalg import nonzero_or_one
 
 
-def identity_outside(kept: Array, matrix: Array) -> Array:
-    """Replace the rows and columns that are not kept by those of the identity."""
-    return jnp.where(kept[:, None] & kept[None], matrix, jnp.eye(len(kept), dtype=matrix.dtype))
-
-
 def following_row_space(basis: Array, X: Array, weights: Array, deficient: Array) -> Array:
     """Let a fixed basis of a deficient design's row space turn with X, as minimum-norm fits do.
 

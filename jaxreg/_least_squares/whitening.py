@@ -30,7 +30,7 @@ class Whitened(NamedTuple):
 
     Attributes:
         basis: Shape (p, k). It spans the minimum-norm slopes, and is zero where not `kept`.
-        scores: The centred X times the basis. Its kept columns are nearly orthonormal.
+        columns: The centred X times the basis. Those that are kept are nearly orthonormal.
         kept: Which coordinates lie within the rank.
         row_space: An orthonormal basis of the rows of X/scale, and zero where not `kept`.
         spread: Each column's weighted root mean square.
@@ -39,7 +39,7 @@ class Whitened(NamedTuple):
     """
 
     basis: Array
-    scores: Array
+    columns: Array
     kept: Array
     row_space: Array
     spread: Array
@@ -60,12 +60,12 @@ def whiten(design: Design, intercept: bool) -> Whitened:
     dual = unless(~deficient, lambda: _least_norm_dual(V, kept, scale), V)
     fixed = dual / nonzero_or_one(d)[None] / scale[:, None]
     basis = following_row_space(fixed, design.X, design.share, deficient)
-    scores = design.X @ basis
+    columns = design.X @ basis
 
     well_conditioned = _WELL_CONDITIONED * d[svd.rank - 1] >= d[0]
-    rounded = lax.stop_gradient(scores)
-    exact = unless(well_conditioned, lambda: _exact_scores(fixed_design, scale, fixed), rounded)
-    return Whitened(basis, exact + (scores - rounded), kept, V, svd.spread, scale, svd.max_rank)
+    rounded = lax.stop_gradient(columns)
+    exact = unless(well_conditioned, lambda: _exact_columns(fixed_design, scale, fixed), rounded)
+    return Whitened(basis, exact + (columns - rounded), kept, V, svd.spread, scale, svd.max_rank)
 
 
 def _least_norm_dual(V: Array, kept: Array, scale: Array) -> Array:
@@ -81,7 +81,7 @@ def _least_norm_dual(V: Array, kept: Array, scale: Array) -> Array:
     return jnp.where((determined > 0)[:, None] & kept[None], dual, 0)
 
 
-def _exact_scores(design: Design, scale: Array, basis: Array) -> Array:
+def _exact_columns(design: Design, scale: Array, basis: Array) -> Array:
     """(X − x_mean) times the basis, with about half as many digits again as the float type has.
 
     Each factor is split into small integers, whose product has no rounding, and a remainder.

@@ -24,8 +24,8 @@ from jaxreg._core.results import has_failed
 from jaxreg._core.validity import all_valid
 from jaxreg._data.labels import warn_if_columns_differ
 from jaxreg._data.moments import PaddedRows, centred_rows, padded, row_count
-from jaxreg._least_squares.inference import TTest
-from jaxreg._least_squares.tails import t_tails
+from jaxreg._inference.tails import t_tails
+from jaxreg._inference.wald import TTest
 from jaxreg._pca.api import PCAFit
 from jaxreg._short_lists.capping import as_table, rows_and_mask
 from jaxreg._short_lists.explained import orthogonalise

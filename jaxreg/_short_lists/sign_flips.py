@@ -23,7 +23,7 @@ from jaxreg._core.reporting import checked
 from jaxreg._core.results import Batchable, Info, is_concrete, make_info, result
 from jaxreg._core.validity import all_valid
 from jaxreg._data.moments import PaddedRows, centred_rows, padded
-from jaxreg._least_squares.inference import as_level
+from jaxreg._inference.wald import as_level
 from jaxreg._pca.api import as_standardize
 from jaxreg._resampling.replicates import over_keys
 from jaxreg._resampling.running import as_plan

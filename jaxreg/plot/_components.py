@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
-from jaxreg._least_squares.inference import TTest
+from jaxreg._inference.wald import TTest
 from jaxreg._pca.api import PCAFit
 from jaxreg._short_lists.stability import Stability, chosen_model, count_variables, estimate_of
 from jaxreg.plot._common import (

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from jaxreg._least_squares.tails import f_tail, t_critical, t_tails
+from jaxreg._inference.tails import f_tail, t_critical, t_tails
 
 DFS = [1, 2, 3, 5, 7, 19, 20, 100, 1e4, 1e6, 1e7]
 

@@ -1,6 +1,7 @@
-"""Covariances of least-squares estimates that allow for unequal variances and for dependence.
+"""Covariances of estimates that allow for unequal variances and for dependence.
 
 The columns here are orthonormal under the weights, so the bread of each sandwich is the identity.
+A row's score is its weight times its residual times its columns.
 
 Sources: MacKinnon and White (1985) for HC0 to HC3; Cameron and Miller (2015), "A practitioner's
 guide to cluster-robust inference"; Newey and West (1987).
@@ -15,6 +16,7 @@ from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon
 from jaxreg._core.loops import unless
+from jaxreg._inference.cov_type import CovType
 
 # A cluster that holds this share of a combination's variation leaves next to none in its residuals.
 _NEARLY_ONE = 0.99
@@ -23,13 +25,50 @@ _DIED_AWAY = 1e-4
 _MOST_POWER_STEPS = 100
 
 
+class FittedRows(NamedTuple):
+    """The rows of a weighted least-squares fit.
+
+    Attributes:
+        orthonormal: Columns that are orthonormal under `share`, or zero beyond the rank; (n, k).
+        share: The weights over their sum.
+        residual: The residuals, unweighted.
+        is_kept: Which rows have a positive weight.
+        df: The number of those less the rank, but at least 1, as a float.
+    """
+
+    orthonormal: Array
+    share: Array
+    residual: Array
+    is_kept: Array
+    df: Array
+
+    @property
+    def n(self) -> Array:
+        """The number of rows that count, as a float."""
+        return self.is_kept.sum(dtype=jnp.int32).astype(self.df.dtype)
+
+    @property
+    def scores(self) -> Array:
+        """Each row's term in the estimating equations, shape (n, k)."""
+        return (self.share * self.residual)[:, None] * self.orthonormal
+
+
 class Sandwich(NamedTuple):
     """A robust covariance of the coordinates. `Sampling` describes the optional fields."""
 
     cov: Array
+    n_leverage_one: Array
     cluster_df: Array | None = None
-    n_leverage_one: Array | None = None
     leverage_one_span: Array | None = None
+
+
+def sandwich(cov_type: CovType, rows: FittedRows) -> Sandwich:
+    """The covariance that a `cov_type` other than "classical" names."""
+    if cov_type.clusters is not None:
+        return _clustered(rows, cov_type.clusters)
+    if cov_type.lags is not None:
+        return _newey_west(rows, jnp.maximum(cov_type.lags, 0))
+    return _heteroscedastic(rows, cov_type.name)
 
 
 def one_minus_leverage(orthonormal: Array, share: Array) -> Array:
@@ -39,34 +78,38 @@ def one_minus_leverage(orthonormal: Array, share: Array) -> Array:
     return jnp.where(complement > rounding, complement, 0)
 
 
-def heteroscedastic(
-    kind: str, orthonormal: Array, share: Array, residual: Array, n_rows: Array, df: Array
-) -> Sandwich:
+def _heteroscedastic(rows: FittedRows, kind: str) -> Sandwich:
     """HC0 to HC3. The last two leave out rows of leverage 1, whose terms are 0/0."""
-    complement = one_minus_leverage(orthonormal, share)
+    Q, complement = rows.orthonormal, one_minus_leverage(rows.orthonormal, rows.share)
     fitted_exactly = complement == 0
     complement = jnp.where(fitted_exactly, 1, complement)
-    divisor = df / n_rows if kind == "HC1" else complement ** {"HC0": 0, "HC2": 1, "HC3": 2}[kind]
-    variances = jnp.where(fitted_exactly, 0, (share * residual) ** 2 / divisor)
-    cov = orthonormal.T @ (variances[:, None] * orthonormal)
+    divisor = (
+        rows.df / rows.n if kind == "HC1" else complement ** {"HC0": 0, "HC2": 1, "HC3": 2}[kind]
+    )
+    variances = jnp.where(fitted_exactly, 0, (rows.share * rows.residual) ** 2 / divisor)
+    cov = Q.T @ (variances[:, None] * Q)
     count = fitted_exactly.sum(dtype=jnp.int32)
     if kind in ("HC0", "HC1"):
         return Sandwich(cov, n_leverage_one=count)
 
     # Weighted rows of leverage 1 are orthonormal, so their outer products add to a projector.
-    rows, weights = lax.stop_gradient((orthonormal, jnp.where(fitted_exactly, share, 0)))
-    span = unless(count == 0, lambda: rows.T @ (weights[:, None] * rows), jnp.zeros_like(cov))
+    Q, weights = lax.stop_gradient((Q, jnp.where(fitted_exactly, rows.share, 0)))
+    span = unless(count == 0, lambda: Q.T @ (weights[:, None] * Q), jnp.zeros_like(cov))
     return Sandwich(cov, n_leverage_one=count, leverage_one_span=span)
 
 
-def clustered(scores: Array, kept_rows: Array, codes: Array, n_rows: Array, df: Array) -> Sandwich:
+def _clustered(rows: FittedRows, codes: Array) -> Sandwich:
     """Sum the rows' scores within clusters, whose `codes` are below the number of rows."""
-    totals = jax.ops.segment_sum(scores, codes, len(codes))
-    sizes = jax.ops.segment_sum(kept_rows.astype(jnp.int32), codes, len(codes))
+    totals = jax.ops.segment_sum(rows.scores, codes, len(codes))
+    sizes = jax.ops.segment_sum(rows.is_kept.astype(jnp.int32), codes, len(codes))
     n_clusters = (sizes > 0).sum(dtype=jnp.int32)
-    count = jnp.maximum(n_clusters, 2).astype(scores.dtype)
-    correction = count / (count - 1) * (n_rows - 1) / df
-    return Sandwich(totals.T @ totals * correction, cluster_df=n_clusters - 1)
+    G = jnp.maximum(n_clusters, 2).astype(totals.dtype)
+    correction = G / (G - 1) * (rows.n - 1) / rows.df
+    return Sandwich(
+        totals.T @ totals * correction,
+        n_leverage_one=_count_clusters_of_leverage_one(rows.orthonormal, rows.share, codes),
+        cluster_df=n_clusters - 1,
+    )
 
 
 class _PowerIteration(NamedTuple):
@@ -77,7 +120,7 @@ class _PowerIteration(NamedTuple):
     n_steps: Array
 
 
-def count_clusters_of_leverage_one(orthonormal: Array, share: Array, codes: Array) -> Array:
+def _count_clusters_of_leverage_one(orthonormal: Array, share: Array, codes: Array) -> Array:
     """How many clusters hold nearly all the variation of some combination of the columns.
 
     Along that combination a cluster's scores sum to zero whatever the response, so the sandwich
@@ -107,14 +150,14 @@ def count_clusters_of_leverage_one(orthonormal: Array, share: Array, codes: Arra
     return lax.while_loop(unfinished, multiply, start).has_leverage_one.sum(dtype=jnp.int32)
 
 
-def newey_west(scores: Array, kept_rows: Array, lags: Array) -> Sandwich:
+def _newey_west(rows: FittedRows, lags: Array) -> Sandwich:
     """Weight the autocovariance at lag j by 1 − j/(lags + 1), once deleted rows are closed up.
 
     Two rows that are j apart lie together in lags + 1 − j windows of lags + 1 rows. So the sum is
     that of the outer products of the windows' totals, at a cost that does not depend on `lags`.
     """
-    n = len(scores)
-    place = jnp.where(kept_rows, jnp.cumsum(kept_rows, dtype=jnp.int32), n + 1)
+    scores, n = rows.scores, len(rows.scores)
+    place = jnp.where(rows.is_kept, jnp.cumsum(rows.is_kept, dtype=jnp.int32), n + 1)
     closed_up = jnp.zeros((n + 1, scores.shape[1]), scores.dtype).at[place].set(scores, mode="drop")
     before = jnp.cumsum(closed_up, axis=0)  # Row i holds the total of the first i scores.
     row = jnp.arange(n, dtype=jnp.int32)
@@ -122,4 +165,8 @@ def newey_west(scores: Array, kept_rows: Array, lags: Array) -> Sandwich:
     # Other windows run past the last row. Any that also start before the first have total zero.
     overhanging = jnp.where((row >= n - lags)[:, None], before[-1:] - before[:-1], 0)
     products = ending_here.T @ ending_here + overhanging.T @ overhanging
-    return Sandwich(products / (lags.astype(scores.dtype) + 1))
+    fitted_exactly = one_minus_leverage(rows.orthonormal, rows.share) == 0
+    return Sandwich(
+        products / (lags.astype(scores.dtype) + 1),
+        n_leverage_one=fitted_exactly.sum(dtype=jnp.int32),
+    )
