@@ -1,8 +1,8 @@
 """Judge a least-squares answer from the data: by its gradient, and in float32 by its objective.
 
 A small gradient does not bound the objective when columns are nearly dependent. The objective is
-quadratic, so it exceeds its minimum by exactly gᵀH⁻¹g, for half its gradient g and half its Hessian
-H: the Newton decrement of Boyd and Vandenberghe, "Convex Optimization", section 9.5.
+quadratic, so it exceeds its minimum by exactly the gap gᵀH⁻¹g, for half its gradient g and half its
+Hessian H: the Newton decrement of Boyd and Vandenberghe, "Convex Optimization", section 9.5.
 """
 
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from jaxreg._data.design import Design
 from jaxreg._least_squares.svd import DesignSVD
 
 # OK promises an objective within 0.1% of the optimum, or within 1e-6 of the null model's objective.
-# The excess is itself computed with rounding, so a quarter of each is allowed.
+# The gap is itself computed with rounding, so a quarter of each is allowed.
 _OF_OBJECTIVE = 1e-3 / 4
 _OF_NULL_MODEL = 1e-6 / 4
 
@@ -57,12 +57,12 @@ class Residuals(NamedTuple):
         """How far XᵀWr is from λβ in the worst column."""
         return peak(jnp.abs(self.gradient))
 
-    def allows(self, excess: Array, *, penalised: bool = True) -> Array:
-        """Whether an objective that is `excess` above its minimum keeps the promise of OK."""
+    def allows(self, gap: Array, *, penalised: bool = True) -> Array:
+        """Whether an objective that is `gap` above its minimum keeps the promise of OK."""
         objective = self.rss + self.penalty if penalised else self.rss
         allowed = jnp.maximum(_OF_OBJECTIVE * objective, _OF_NULL_MODEL * self.null_rss)
         # No objective is negative, and a constant y is fitted without rounding.
-        return (jnp.minimum(excess, objective) + self.storage <= allowed) | (self.null_rss == 0)
+        return (jnp.minimum(gap, objective) + self.storage <= allowed) | (self.null_rss == 0)
 
 
 def needs_objective_check(x: Array) -> bool:
@@ -93,7 +93,7 @@ def residuals_at(design: Design, spread: Array, coef: Array, lam: Array | None =
     )
 
 
-def excess_by_direction(
+def gap_by_direction(
     residuals: Residuals, design: Design, svd: DesignSVD, lam: Array | float
 ) -> Array:
     """How much the objective could still fall along each right singular vector.

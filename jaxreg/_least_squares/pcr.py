@@ -19,7 +19,7 @@ from jaxreg._data.design import LinearFit, Sample, as_sample
 from jaxreg._data.labels import reads_labels
 from jaxreg._least_squares.certificate import (
     UNRESOLVED,
-    excess_by_direction,
+    gap_by_direction,
     needs_objective_check,
     residuals_at,
     rounding_advice,
@@ -121,8 +121,8 @@ def _certify(data: DesignWithSVD, coef: Array, n_components: Array, valid: Array
     error = jnp.where(leading, jnp.abs(gradient) / nonzero_or_one(lengths), 0).max()
     accurate, determined = error <= epsilon(error) ** 0.5, jnp.asarray(True)
     if needs_objective_check(coef):
-        excess = excess_by_direction(residuals, data.design, svd, 0.0)
-        within_rank = jnp.where(leading, excess, 0).sum()
+        gaps = gap_by_direction(residuals, data.design, svd, 0.0)
+        within_rank = jnp.where(leading, gaps, 0).sum()
         accurate &= residuals.allows(within_rank + _doubt(data, leading, lengths, residuals.size))
         # A component that was lost in rounding matters if it is one of those asked for.
         lost = svd.possible & ~svd.kept & (jnp.arange(len(svd.d), dtype=jnp.int32) < n_components)

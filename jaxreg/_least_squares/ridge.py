@@ -24,7 +24,7 @@ from jaxreg._data.labels import reads_labels
 from jaxreg._data.padding import cut
 from jaxreg._least_squares.certificate import (
     UNRESOLVED,
-    excess_by_direction,
+    gap_by_direction,
     needs_objective_check,
     residuals_at,
     rounding_advice,
@@ -246,14 +246,14 @@ def _ridge_constrained(sample: Sample, bound: Array, tol: Array, max_iter: Array
     radius = jnp.sqrt(jnp.where((bound > 0) & jnp.isfinite(bound), bound, 1))
     radius = jnp.where((bound > 0) & jnp.isfinite(bound), radius, jnp.inf)
     lam, n_iter = _penalty_for(*lax.stop_gradient((data, radius, tol)), max_iter)
-    lam = implicit(_excess_length, _invert_excess_length, lam, (data, radius))
+    lam = implicit(_bound_condition, _invert_bound_condition, lam, (data, radius))
     beyond_rounding = (data.svd.d[0] / epsilon(lam)) ** 2
     finite_lam = jnp.where(bound == 0, beyond_rounding, lam)
     fields, coef = _fit_at(data, sample, finite_lam, infinite=bound == 0)
     verdict = _judge(data, coef, finite_lam, penalised=False)
 
-    excess = _length(coef) / radius - 1
-    infeasibility = jnp.where(lam > 0, jnp.abs(excess), jnp.maximum(excess, 0))
+    overshoot = _length(coef) / radius - 1
+    infeasibility = jnp.where(lam > 0, jnp.abs(overshoot), jnp.maximum(overshoot, 0))
     valid = data.design.valid & all_valid(bound=bound, tol=tol, max_iter=max_iter)
     info = make_info(
         error=jnp.maximum(infeasibility, verdict.error),
@@ -290,10 +290,10 @@ def _judge(data: DesignWithSVD, coef: Array, lam: Array, *, penalised: bool) -> 
     small_gradient = residuals.error <= epsilon(coef) ** 0.5
     if not needs_objective_check(coef):
         return _Verdict(residuals.error, small_gradient, True)
-    excess = excess_by_direction(residuals, data.design, data.svd, lam)
-    within_rank = jnp.where(data.svd.kept, excess, 0).sum()
+    gaps = gap_by_direction(residuals, data.design, data.svd, lam)
+    within_rank = jnp.where(data.svd.kept, gaps, 0).sum()
     accurate = small_gradient & residuals.allows(within_rank, penalised=penalised)
-    return _Verdict(residuals.error, accurate, residuals.allows(excess.sum(), penalised=penalised))
+    return _Verdict(residuals.error, accurate, residuals.allows(gaps.sum(), penalised=penalised))
 
 
 def _shrinkage(d: Array, lam: Array) -> Array:
@@ -304,9 +304,9 @@ def _length(coef: Array) -> Array:
     return root_mean_square(coef, jnp.ones_like(coef))
 
 
-class _Search(NamedTuple):
+class _PenaltySearch(NamedTuple):
     lam: Array
-    excess: Array  # How far ‖β‖ was above the radius before the last step, relative to it.
+    overshoot: Array  # How far ‖β‖ was above the radius before the last step, relative to it.
     n_steps: Array
 
 
@@ -316,25 +316,25 @@ def _penalty_for(
     """Newton's method on 1/‖β(λ)‖, which is concave, so λ rises from 0 to the root."""
     d, projection = nonzero_or_one(data.svd.d), data.root_weighted_y @ data.svd.U
 
-    def unfinished(search: _Search) -> Array:
-        return (search.excess > tol) & (search.n_steps < max_iter)
+    def unfinished(search: _PenaltySearch) -> Array:
+        return (search.overshoot > tol) & (search.n_steps < max_iter)
 
-    def newton_step(search: _Search) -> _Search:
+    def newton_step(search: _PenaltySearch) -> _PenaltySearch:
         lam = search.lam
         coef = projection / (d + lam / d)
         length = _length(coef)
-        excess = jnp.maximum(length / radius - 1, 0)
+        overshoot = jnp.maximum(length / radius - 1, 0)
         rate = ((coef / nonzero_or_one(length)) ** 2 / d / (d + lam / d)).sum()
-        return _Search(lam + excess / nonzero_or_one(rate), excess, search.n_steps + 1)
+        return _PenaltySearch(lam + overshoot / nonzero_or_one(rate), overshoot, search.n_steps + 1)
 
-    start = _Search(
+    start = _PenaltySearch(
         jnp.zeros_like(radius), jnp.full_like(radius, jnp.inf), jnp.zeros_like(max_iter)
     )
     end = lax.while_loop(unfinished, newton_step, start)
     return end.lam, end.n_steps
 
 
-def _excess_length(lam: Array, parameters: tuple[DesignWithSVD, Array]) -> Array:
+def _bound_condition(lam: Array, parameters: tuple[DesignWithSVD, Array]) -> Array:
     """Zero at the equivalent penalty: the bound is met exactly, or else λ is zero."""
     data, radius = parameters
     binding = lam > 0
@@ -343,18 +343,18 @@ def _excess_length(lam: Array, parameters: tuple[DesignWithSVD, Array]) -> Array
     return jnp.where(binding, _length(coef) - radius, lam)
 
 
-def _invert_excess_length(lam: Array, parameters: Any) -> Callable[[Array], Array]:
-    slope = jax.jacfwd(_excess_length)(lam, parameters)
+def _invert_bound_condition(lam: Array, parameters: Any) -> Callable[[Array], Array]:
+    slope = jax.jacfwd(_bound_condition)(lam, parameters)
     return lambda change: change / slope
 
 
 @core
 def _ridge_risk(arrays: dict[str, Array]) -> tuple[RidgeRisk, Info]:
     d, coef, sigma2, lam = (arrays[name] for name in ("singular_values", "coef", "sigma2", "lam"))
-    kept = _shrinkage(d, lam)
+    shrinkage = _shrinkage(d, lam)
     lost = jnp.where(d > 0, lam / nonzero_or_one(d**2 + lam), 1)
-    bias2, variance = (lost * coef) ** 2, sigma2 * (kept / nonzero_or_one(d)) ** 2
-    ratio = kept**2 + bias2 * d**2 / sigma2
+    bias2, variance = (lost * coef) ** 2, sigma2 * (shrinkage / nonzero_or_one(d)) ** 2
+    ratio = shrinkage**2 + bias2 * d**2 / sigma2
     risk = RidgeRisk(bias2=bias2, variance=variance, mse=bias2 + variance, ratio=ratio)
     info = make_info(error=jnp.zeros_like(lam), valid=all_valid(**arrays))
     return blank_if_failed(info, risk, arrays), info

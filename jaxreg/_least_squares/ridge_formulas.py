@@ -47,18 +47,19 @@ def _from_svd(data: DesignWithSVD, lam: Array) -> RidgeValues:
     inverse = jnp.where(svd.kept, 1 / jnp.where(svd.kept, d**2 + lam, 1), 0)
     projection = y @ U
 
-    # The residual and 1 − leverage are each a least-squares part plus λ times a shrinkage part.
+    # The residual, and the complement 1 − leverage, are each a least-squares part plus λ times a
+    # rate that comes from the shrinkage.
     squares = U * U
-    residual, slack = y - U @ projection, 1 - squares.sum(axis=1)
+    residual, complement = y - U @ projection, 1 - squares.sum(axis=1)
     if data.intercept:
-        slack -= design.share
-    residual_rate, slack_rate = U @ (inverse * projection), squares @ inverse
+        complement -= design.share
+    residual_rate, complement_rate = U @ (inverse * projection), squares @ inverse
 
     # Where least squares interpolates, the first part is only rounding, and λ cancels.
     saturated = svd.rank == svd.max_rank
     noise = 8 * svd.accuracy
     size = root_mean_square(y, jnp.ones_like(y))
-    interpolated = saturated | ((slack <= noise) & (jnp.abs(residual) <= noise * size))
+    interpolated = saturated | ((complement <= noise) & (jnp.abs(residual) <= noise * size))
     spare = (svd.max_rank - svd.rank).astype(d.dtype)
 
     def mean_squared_ratio(cancels: Array, divisor: Array, divisor_rate: Array) -> Array:
@@ -71,7 +72,7 @@ def _from_svd(data: DesignWithSVD, lam: Array) -> RidgeValues:
     return RidgeValues(
         coef=svd.V @ (d * inverse * projection) / unit,
         df=(d**2 * inverse).sum(),
-        loo=mean_squared_ratio(interpolated, slack, slack_rate),
+        loo=mean_squared_ratio(interpolated, complement, complement_rate),
         gcv=mean_squared_ratio(saturated, spare / n_rows, inverse.sum() / n_rows),
     )
 
@@ -121,12 +122,12 @@ def _from_dual_equations(data: DesignWithSVD, lam: Array) -> RidgeValues:
     singular = (lam == 0) & (svd.rank < svd.max_rank)
     inverse = solve(system * jnp.where(singular, jnp.nan, jnp.ones_like(lam)), centring)
 
-    residual_rate, slack_rate = y @ inverse, jnp.diagonal(inverse)
-    spare_rate = (slack_rate - jnp.where(counts, 0, 1 / jnp.where(counts, 1, diagonal))).sum()
+    residual_rate, complement_rate = y @ inverse, jnp.diagonal(inverse)
+    spare_rate = (complement_rate - jnp.where(counts, 0, 1 / jnp.where(counts, 1, diagonal))).sum()
     return RidgeValues(
         coef=(weights * residual_rate) @ X,
         df=(inverse * kernel.T).sum(),
-        loo=design.share @ (residual_rate / slack_rate) ** 2,
+        loo=design.share @ (residual_rate / complement_rate) ** 2,
         gcv=design.share @ (residual_rate * counts.sum(dtype=y.dtype) / spare_rate) ** 2,
     )
 

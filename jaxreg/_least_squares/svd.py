@@ -57,7 +57,7 @@ class DesignSVD:
         return self.kept.sum(dtype=jnp.int32)
 
 
-class _Triple(NamedTuple):
+class _UnrankedSVD(NamedTuple):
     """An SVD before its rank is decided, and the factor by which its method magnifies rounding."""
 
     U: Array
@@ -87,7 +87,7 @@ def _ranked_svd(
     intercept: bool,
     spread: Array,
     unit: Array,
-    method: Callable[[Array, Array, Array], _Triple],
+    method: Callable[[Array, Array, Array], _UnrankedSVD],
 ) -> DesignSVD:
     """Decompose X/unit, with weights that sum to 1, and zero the directions that are rounding.
 
@@ -120,33 +120,32 @@ def _ranked_svd(
     )
 
 
-def _by_triangle(rows: Array, spread: Array, possible: Array) -> _Triple:
+def _by_triangle(rows: Array, spread: Array, possible: Array) -> _UnrankedSVD:
     U, d, Vt = svd(qr_triangle(rows))
-    return _Triple(U[:0], d, Vt.T, jnp.ones((), d.dtype))
+    return _UnrankedSVD(U[:0], d, Vt.T, jnp.ones((), d.dtype))
 
 
-def _by_gram_matrix_or_graded_svd(rows: Array, spread: Array, possible: Array) -> _Triple:
+def _by_gram_matrix_or_graded_svd(rows: Array, spread: Array, possible: Array) -> _UnrankedSVD:
     """The Gram matrix is several times faster, and serves if it keeps two thirds of the digits."""
     quick = _by_gram_matrix(rows, possible)
     suffices = quick.magnification < epsilon(rows) ** (-1 / 3)
     return unless(suffices, lambda: _by_graded_svd(rows, spread), quick)
 
 
-def _by_gram_matrix(rows: Array, possible: Array) -> _Triple:
+def _by_gram_matrix(rows: Array, possible: Array) -> _UnrankedSVD:
+    """Take eigenvectors on the shorter side of the table, and multiply to get the other side's."""
     wide = rows.shape[0] < rows.shape[1]
     # Products that contract the last axes of both factors are over twice as fast on a CPU.
-    flat = rows if wide else lax.optimization_barrier(rows.T)
-    values, vectors = eigh(flat @ flat.T)
-    d, short = safe_sqrt(values[::-1]), vectors[:, ::-1]
-    long = (rows.T if wide else rows) @ jnp.where(
-        possible[None], short / nonzero_or_one(d)[None], 0
-    )
+    short_by_long = rows if wide else lax.optimization_barrier(rows.T)
+    values, vectors = eigh(short_by_long @ short_by_long.T)
+    d, vectors = safe_sqrt(values[::-1]), vectors[:, ::-1]
+    over_d = jnp.where(possible[None], vectors / nonzero_or_one(d)[None], 0)
+    U, V = (vectors, rows.T @ over_d) if wide else (rows @ over_d, vectors)
     squared_condition = jnp.maximum((d[0] / jnp.where(possible, d, jnp.inf).min()) ** 2, 1)
-    U, V = (short, long) if wide else (long, short)
-    return _Triple(U, d, V, squared_condition)
+    return _UnrankedSVD(U, d, V, squared_condition)
 
 
-def _by_graded_svd(rows: Array, spread: Array) -> _Triple:
+def _by_graded_svd(rows: Array, spread: Array) -> _UnrankedSVD:
     """QR iteration on columns in falling order of size keeps small singular values accurate."""
     order = jnp.argsort(-spread)
 
@@ -161,4 +160,4 @@ def _by_graded_svd(rows: Array, spread: Array) -> _Triple:
         return lax.cond(graded, by_qr_iteration, svd, rows)
 
     U, d, Vt = by_platform(rows[:, order], cpu=on_cpu, accelerator=svd)
-    return _Triple(U, d, jnp.zeros_like(Vt.T).at[order].set(Vt.T), jnp.ones((), d.dtype))
+    return _UnrankedSVD(U, d, jnp.zeros_like(Vt.T).at[order].set(Vt.T), jnp.ones((), d.dtype))

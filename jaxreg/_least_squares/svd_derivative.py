@@ -68,7 +68,8 @@ def _evaluate_jvp(spectral: Any, smooth: Any, primals: Any, tangents: Any) -> tu
     value = evaluate(spectral, smooth, *primals)
     leaves, structure = jax.tree.flatten(primals)
     moves = {i: t for i, t in enumerate(jax.tree.leaves(tangents)) if type(t) is not SymbolicZero}
-    if list(moves) == [len(leaves) - 1]:
+    only_setting_moves = len(moves) == 1 and type(tangents[1]) is not SymbolicZero
+    if only_setting_moves:
         # Going through the rule again keeps mixed second derivatives right.
         slopes = evaluate(_slope_of(spectral), _slope_of(smooth), *primals)
         return value, jax.tree.map(lambda slope: slope * tangents[1], slopes)

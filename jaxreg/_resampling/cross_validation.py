@@ -14,17 +14,17 @@ from jaxreg._core.results import is_concrete
 from jaxreg._data.labels import with_names_from
 from jaxreg._resampling.folds import as_folds, fold_of_each_row
 from jaxreg._resampling.rows import as_rows, take_rows
-from jaxreg._resampling.running import Lanes, as_plan, run
+from jaxreg._resampling.running import Calls, as_plan, run
 
 T = TypeVar("T")
 
 
 class _Split(NamedTuple):
-    """Each row's fold, and the lanes that run the folds: one group for each size of test set."""
+    """Each row's fold, and the calls that run the folds: one group for each size of test set."""
 
     folds: Any
     sizes: list[int]
-    groups: list[Lanes]
+    groups: list[Calls]
 
     @property
     def place(self) -> np.ndarray:
@@ -132,8 +132,9 @@ def cross_predict(
                 )
         by_row = [jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), stack) for stack in stacks]
         _require_one_layout(by_row, "only axis 0 may follow the test rows")
-        as_stacked = jnp.argsort(jnp.asarray(split.place)[split.folds], stable=True)
-        return take_rows(_concatenate(by_row), jnp.argsort(as_stacked))
+        # The predictions come fold by fold, and within a fold in the order of its rows.
+        row_of_prediction = jnp.argsort(jnp.asarray(split.place)[split.folds], stable=True)
+        return take_rows(_concatenate(by_row), jnp.argsort(row_of_prediction))
 
     predictions = run(split.groups, as_plan(batch_size, devices, progress), in_order_of_rows)
     return report_lanes(predictions, "cross_predict", "rows")
@@ -153,14 +154,14 @@ def _split(
     # The key may be traced, but shuffling leaves the sizes of the folds as they are.
     fold_sizes = np.bincount(fold_of_each_row(None, n, n_folds) if is_drawn else folds)
 
-    def of_size(n_test: int) -> Lanes:
+    def of_size(n_test: int) -> Calls:
         def train_and_test(shared: tuple[Any, Any], fold: Array) -> tuple[Any, Any]:
             data, folds = shared
             held_out = jnp.asarray(folds) == fold
             train = jnp.flatnonzero(~held_out, size=n - n_test)
             return take_rows(data, train), take_rows(data, jnp.flatnonzero(held_out, size=n_test))
 
-        return Lanes(
+        return Calls(
             fn, train_and_test, (data, folds), np.flatnonzero(fold_sizes == n_test).astype(np.int32)
         )
 

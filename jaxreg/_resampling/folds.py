@@ -195,17 +195,21 @@ def _clustered(key: Array | None, clusters: Any, strata: Any, n_folds: int) -> A
 def _fill_evenly(
     order: Array, clusters: Array, strata: Array, *, n_folds: int, n_strata: int
 ) -> Array:
-    """Put each cluster in turn into the fold that has least of the strata that it holds."""
+    """Put each cluster in turn into the fold that has least of the strata that it holds.
+
+    `fractions` has each cluster's share of each stratum, and `held` each fold's share so far. Of
+    folds that are equally crowded, the emptiest is taken.
+    """
     counts = jnp.zeros((len(order), n_strata), jnp.float32).at[clusters, strata].add(1)
     fractions = counts / counts.sum(axis=0, keepdims=True)
     # Clusters that are large for a fold go first, while the others can still even things out.
     is_large = fractions.max(axis=1) * n_folds > 1 / 2
     order = order[jnp.argsort(~is_large[order], stable=True)]
 
-    def place(filled: Array, cluster: Array) -> tuple[Array, Array]:
-        crowding = filled @ fractions[cluster]
-        fold = jnp.argmin(jnp.where(crowding == crowding.min(), filled.sum(axis=1), jnp.inf))
-        return filled.at[fold].add(fractions[cluster]), fold.astype(jnp.int32)
+    def place(held: Array, cluster: Array) -> tuple[Array, Array]:
+        crowding = held @ fractions[cluster]
+        fold = jnp.argmin(jnp.where(crowding == crowding.min(), held.sum(axis=1), jnp.inf))
+        return held.at[fold].add(fractions[cluster]), fold.astype(jnp.int32)
 
     _, folds = lax.scan(place, jnp.zeros((n_folds, n_strata), jnp.float32), order)
     return jnp.zeros_like(folds).at[order].set(folds)[clusters]

@@ -12,7 +12,7 @@ from jaxreg._core.arguments import as_static_count, require_affordable, require_
 from jaxreg._core.reporting import report_lanes
 from jaxreg._data.labels import with_names_from
 from jaxreg._resampling.rows import as_rows, as_strata, take_rows
-from jaxreg._resampling.running import Lanes, Plan, as_plan, run
+from jaxreg._resampling.running import Calls, Plan, as_plan, run
 
 T = TypeVar("T")
 
@@ -116,7 +116,7 @@ def over_keys(
         key, data = shared
         return arguments(jax.random.fold_in(key, i), data)
 
-    return run([Lanes(fn, for_replicate, (key, data), indices)], plan, lambda stacks: stacks[0])
+    return run([Calls(fn, for_replicate, (key, data), indices)], plan, lambda stacks: stacks[0])
 
 
 def _row_sampler(n: int, strata: Any) -> Callable[[Array], Array]:

@@ -16,6 +16,7 @@ from jaxreg._core.batching import map_in_groups
 from jaxreg._core.factorisations import BATCHES_CAN_HANG
 from jaxreg._core.results import is_plain
 from jaxreg._resampling.program_cache import cached_program
+from jaxreg._resampling.progress import in_steps
 from jaxreg._resampling.tracing import trace_once
 
 _AXIS = "replicates"
@@ -41,7 +42,7 @@ _HOW_FN_IS_CALLED = (
 )
 
 
-class Lanes(NamedTuple):
+class Calls(NamedTuple):
     """The calls `fn(*arguments(shared, i))` for each i of `indices`, all of one shape."""
 
     fn: Callable[..., Any]
@@ -73,7 +74,7 @@ def as_plan(batch_size: int | None, devices: Sequence[Any] | None, progress: boo
     return Plan(batch_size, mesh, platform, bool(progress))
 
 
-def run(groups: Sequence[Lanes], plan: Plan, combine: Callable[[list[Any]], Any]) -> Any:
+def run(groups: Sequence[Calls], plan: Plan, combine: Callable[[list[Any]], Any]) -> Any:
     """Stack each group's results on a leading axis, and `combine` the list of those stacks."""
     groups = [group._replace(fn=_explaining_failures(group.fn)) for group in groups]
     if plan.mesh is None or jax.sharding.get_abstract_mesh().empty:
@@ -104,10 +105,15 @@ def _explaining_failures(fn: Callable[..., Any]) -> Callable[..., Any]:
     return explained
 
 
-def _run(groups: Sequence[Lanes], plan: Plan, combine: Callable[[list[Any]], Any]) -> Any:
-    stacks = _in_steps(groups, plan) if plan.progress and is_plain(()) else None
-    if stacks is not None:
-        return combine(stacks)
+def _run(groups: Sequence[Calls], plan: Plan, combine: Callable[[list[Any]], Any]) -> Any:
+    if plan.progress and is_plain(()):
+        size = _step_size(groups, plan)
+        programs, are_concrete = zip(
+            *(_step_program(calls, size, plan) for calls in groups), strict=True
+        )
+        # A function that reads a traced value is part of a program, and cannot report as it goes.
+        if all(are_concrete):
+            return combine(in_steps(programs, [calls.indices for calls in groups], size))
 
     def everything() -> Any:
         return combine([_stack(group, jnp.asarray(group.indices), plan) for group in groups])
@@ -116,18 +122,18 @@ def _run(groups: Sequence[Lanes], plan: Plan, combine: Callable[[list[Any]], Any
     return program()
 
 
-def _stack(lanes: Lanes, indices: Array, plan: Plan) -> Any:
+def _stack(calls: Calls, indices: Array, plan: Plan) -> Any:
     def in_batches(indices: Array) -> Any:
-        example = lanes.arguments(lanes.shared, indices[0])
-        fn, largest = trace_once(lanes.fn, *example)
+        example = calls.arguments(calls.shared, indices[0])
+        fn, largest = trace_once(calls.fn, *example)
         largest = max(1, largest, *(x.size * x.dtype.itemsize for x in jax.tree.leaves(example)))
         most_bytes, most_lanes = _CPU_LIMITS if plan.platform == "cpu" else _ACCELERATOR_LIMITS
         most = plan.batch_size or max(1, min(most_lanes, most_bytes // largest))
-        return map_in_groups(lambda i: fn(*lanes.arguments(lanes.shared, i)), indices, most)
+        return map_in_groups(lambda i: fn(*calls.arguments(calls.shared, i)), indices, most)
 
     stack = in_batches(indices) if plan.mesh is None else _across(plan.mesh, in_batches, indices)
     for leaf in jax.tree.leaves(stack):
-        shape = (len(lanes.indices), *leaf.shape[1:])
+        shape = (len(calls.indices), *leaf.shape[1:])
         require_affordable("the stacked results", shape, "let fn return a summary, or run fewer")
     return stack
 
@@ -146,46 +152,21 @@ def _across(mesh: Mesh, run_part: Callable[[Array], Any], indices: Array) -> Any
     )(indices)
 
 
-def _in_steps(groups: Sequence[Lanes], plan: Plan) -> list[Any] | None:
-    """Each group's stack, from many calls of one program; None if the function reads a tracer."""
-    total = sum(len(group.indices) for group in groups)
-    size = math.ceil(total / _PROGRESS_STEPS)
+def _step_size(groups: Sequence[Calls], plan: Plan) -> int:
+    """How many calls to make between two moves of the progress bar."""
+    size = math.ceil(sum(len(calls.indices) for calls in groups) / _PROGRESS_STEPS)
     if plan.platform == "cpu":
         size = min(size, _CPU_LANES_IN_A_STEP)
-    size *= 1 if plan.mesh is None else plan.mesh.size
-    programs = []
-    for group in groups:
-        program, is_concrete = cached_program(
-            lambda indices, group=group: _stack(group, indices, plan),
-            np.zeros(size, np.int32),
-            sharding=_everywhere(plan.mesh),
-        )
-        if not is_concrete:
-            return None
-        programs.append(program)
-
-    from tqdm.auto import tqdm
-
-    stacks = []
-    with tqdm(total=total) as bar:
-        for group, program in zip(groups, programs, strict=True):
-            parts = []
-            for start in range(0, len(group.indices), size):
-                indices = group.indices[start : start + size]
-                part = program(np.pad(indices, (0, size - len(indices)), mode="edge"))
-                parts.append(jax.block_until_ready(part))
-                bar.update(len(indices))
-            count = len(group.indices)
-            stacks.append(jax.tree.map(lambda *x, count=count: _join(x, count), *parts))
-    return stacks
+    return size if plan.mesh is None else size * plan.mesh.size
 
 
-def _join(parts: Sequence[Array], count: int) -> Array:
-    """Concatenate on the host, where that compiles nothing."""
-    if jax.dtypes.issubdtype(parts[0].dtype, jax.dtypes.prng_key):
-        bits = _join([jax.random.key_data(part) for part in parts], count)
-        return jax.random.wrap_key_data(bits, impl=jax.random.key_impl(parts[0]))
-    return jax.device_put(np.concatenate(parts)[:count])
+def _step_program(calls: Calls, size: int, plan: Plan) -> tuple[Callable[..., Any], bool]:
+    """A program that makes the calls for any `size` indices, and whether it reads no tracer."""
+    return cached_program(
+        lambda indices: _stack(calls, indices, plan),
+        np.zeros(size, np.int32),
+        sharding=_everywhere(plan.mesh),
+    )
 
 
 def _as_mesh(devices: Sequence[Any] | None) -> Mesh | None:
