@@ -72,7 +72,7 @@ def parser() -> argparse.ArgumentParser:
     """The command line."""
     flags = argparse.ArgumentParser("python -m experiments.compare", description=__doc__)
     add = flags.add_argument
-    add("--data", type=Path, metavar="FILE", help="a CSV file (default: the wine table)")
+    add("--data", type=Path, metavar="FILE", help="a CSV or TSV file (default: the wine table)")
     add("--components", type=at_least(1), default=3, metavar="K", help="default: 3")
     add("--drop", nargs="+", action="extend", default=[], metavar="COLUMN", help="leave these out")
     add("--standardize", action="store_true", help="scale each column to unit variance")

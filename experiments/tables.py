@@ -1,4 +1,4 @@
-"""Read a table of numbers exactly as the flags describe it, and write CSV that is safe to open."""
+"""Read a table of numbers as the flags describe it, and write CSV that is safe to open."""
 
 import argparse
 import csv
@@ -14,6 +14,8 @@ import pandas as pd
 
 _MISSING = ("", "NA", "N/A", "NaN", "nan")
 _SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
+# For each decimal mark, the separators to look for. If the header holds several, the first wins.
+_USUAL_SEPARATORS = {".": "\t,;", ",": "\t;,"}
 # Control characters that tables do not hold, so that pandas reads each line as one cell.
 _NO_SEPARATOR, _NO_QUOTE = "\x01", "\x02"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -21,7 +23,7 @@ _UNREADABLE = (OSError, EOFError, LookupError, ValueError, lzma.LZMAError, zipfi
 # Loose enough for a total of numbers that were each rounded for display.
 _TOTAL_RTOL = 1e-3
 _LAYOUT_ADVICE = (
-    "check --sep and --row-names, and pass --skip-rows if there are lines above the header"
+    "check --sep, --decimal and --row-names, and pass --skip-rows for lines above the header"
 )
 
 
@@ -35,15 +37,16 @@ class TableError(ValueError):
 
 @dataclass(frozen=True)
 class Layout:
-    """How a file is written. Nothing about it is guessed.
+    """How a file is written.
 
     Attributes:
-        sep: One character, "tab", or "space" for any run of blanks.
+        sep: One character, "tab", or "space" for any run of blanks. None finds a comma, a
+            semicolon or a tab.
         header: "yes" or "no". None is "yes", but refuses a first row that is all numbers.
         row_names: Whether the first column names the rows, and so is left out.
     """
 
-    sep: str = ","
+    sep: str | None = None
     decimal: str = "."
     encoding: str = "utf-8"
     skip_rows: int = 0
@@ -54,7 +57,7 @@ class Layout:
     def add_flags(parser: argparse.ArgumentParser) -> None:
         """Give a program one flag for each attribute."""
         add = parser.add_argument_group("how the file is written").add_argument
-        add("--sep", default=",", help="one character, 'tab' or 'space' (default: a comma)")
+        add("--sep", help="one character, 'tab' or 'space' (default: finds ',', ';' or a tab)")
         add("--decimal", default=".", choices=(".", ","), metavar="MARK", help="'.' or ','")
         add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
         add("--skip-rows", type=int, default=0, metavar="N", help="lines above the header")
@@ -112,7 +115,7 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
 def _read_cells(path: Path, layout: Layout) -> pd.DataFrame:
     """Every cell as stripped text."""
-    if len(layout.sep) != 1 and layout.sep not in _SEPARATOR_NAMES:
+    if layout.sep is not None and len(layout.sep) != 1 and layout.sep not in _SEPARATOR_NAMES:
         raise TableError(f"--sep must be one character, 'tab' or 'space', not {layout.sep!r}")
     try:
         cells = _split_into_cells(_read_lines(path, layout), layout)
@@ -146,16 +149,23 @@ def _read_lines(path: Path, layout: Layout) -> list[str]:
 
 def _split_into_cells(lines: list[str], layout: Layout) -> pd.DataFrame:
     """pandas would split a quoted name that follows a byte-order mark, or that holds a blank."""
-    if layout.sep == "space":
+    sep = layout.sep or _find_separator(lines[0], layout.decimal)
+    if sep == "space":
         lines = [line.expandtabs(1).strip() for line in lines]
-    delimiter = _SEPARATOR_NAMES.get(layout.sep, layout.sep)
-    first, *rest = csv.reader(lines, delimiter=delimiter, skipinitialspace=layout.sep != " ")
+    delimiter = _SEPARATOR_NAMES.get(sep, sep)
+    first, *rest = csv.reader(lines, delimiter=delimiter, skipinitialspace=sep != " ")
     if max(map(len, rest), default=0) == len(first) + 1 and layout.row_names:
         first = [""] * (layout.header != "no") + first  # R's write.table leaves out this heading.
     for number, row in enumerate(rest, start=2):
         if len(row) > len(first):
             raise csv.Error(f"Expected {len(first)} fields in line {number}, saw {len(row)}")
     return pd.DataFrame([row + [""] * (len(first) - len(row)) for row in (first, *rest)])
+
+
+def _find_separator(header: str, decimal: str) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_USUAL_SEPARATORS[decimal])
+    return sniffer.sniff(header, _USUAL_SEPARATORS[decimal]).delimiter
 
 
 def _named(cells: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, list[str]]:

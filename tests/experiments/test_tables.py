@@ -38,6 +38,23 @@ def test_quoted_names_stay_whole(read, content, layout):
     assert read(content, **layout).to_dict("list") == {"Height, cm": [1, 3], 'a "b"': [2, 4]}
 
 
+@pytest.mark.parametrize(
+    ("content", "layout", "names"),
+    [
+        ("a, cm;b, kg\n1,0;2,0\n3,0;4,0\n", {"decimal": ","}, ["a, cm", "b, kg"]),
+        ("1,0;2,0\n3,0;4,0\n", {"decimal": ",", "header": "no"}, ["x1", "x2"]),
+        ("a;x,b;y\n1,2\n3,4\n", {}, ["a;x", "b;y"]),
+        ("5' a\t3' b\nu, v\t1\t2\nw, x\t3\t4\n", {"row_names": True}, ["5' a", "3' b"]),
+        ("a,b\nu;v,1,2\nw;x,3,4\n", {"row_names": True}, ["a", "b"]),
+        ("a, cm\tb\n1\t2\n3\t4\n", {}, ["a, cm", "b"]),
+        ("a, cm;b\n1;2\n3;4\n", {"sep": ";"}, ["a, cm", "b"]),
+    ],
+    ids=["decimal commas", "no header", "names", "write.table", "row names", "tabs", "--sep"],
+)
+def test_the_separator_is_told_from_other_punctuation(read, content, layout, names):
+    assert read(content, **layout).to_dict("list") == {names[0]: [1, 3], names[1]: [2, 4]}
+
+
 def assert_is_the_clean_table(table):
     assert list(table) == ["größe", "b"]
     np.testing.assert_array_equal(table, VALUES)
@@ -53,6 +70,8 @@ def assert_is_the_clean_table(table):
         pytest.param("\n" + CLEAN.replace("\n", "\n\n,\n"), id="blank rows"),
         pytest.param(CLEAN.replace("\n", ",\n"), id="blank column"),
         pytest.param(CLEAN.replace("1.5", '"1.5"').replace("b", '"b"'), id="quotes"),
+        pytest.param(CLEAN.replace(",", ";"), id="semicolons"),
+        pytest.param(CLEAN.replace(",", "\t"), id="tabs"),
     ],
 )
 def test_harmless_differences_need_no_flag(read, content):
@@ -62,9 +81,8 @@ def test_harmless_differences_need_no_flag(read, content):
 @pytest.mark.parametrize(
     ("content", "layout", "advice"),
     [
-        (CLEAN.replace(",", ";"), {"sep": ";"}, "--sep"),
-        (GERMAN, {"sep": ";", "decimal": ","}, "--sep"),
-        (CLEAN.replace(",", "\t"), {"sep": "tab"}, "--sep"),
+        (GERMAN, {"decimal": ","}, "--decimal"),
+        (CLEAN.replace(",", "|"), {"sep": "|"}, "--sep"),
         (CLEAN.replace(",", "   "), {"sep": "space"}, "--sep"),
         (CLEAN.replace("1.5", '"1,5"').replace("0.25", '"0,25"'), {"decimal": ","}, "--decimal"),
         (CLEAN.encode("cp1252"), {"encoding": "cp1252"}, "--encoding"),
