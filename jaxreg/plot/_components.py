@@ -45,8 +45,9 @@ def loadings(
     Args:
         result: One result of `pca` or of any sparse PCA.
         names: One for each variable; by default those that the fit remembers.
-        intervals: The result of `loading_test`, to draw the confidence interval of each non-zero
-            loading. Intervals are debiased, and so are not centred on the stems.
+        intervals: The result of `loading_test`. Beside each stem, a diamond and a band then show
+            the variable's loading in the whole component, with no zeros imposed, and its
+            confidence interval. A stem is longer if the fit leaves out much of that component.
         level: The confidence level of the intervals.
         ax: Where to draw.
     """
@@ -59,14 +60,15 @@ def loadings(
         shown = _by_component(np.abs(values), np.flatnonzero(values.any(axis=1)))
     names_all = labels is not None and (p <= MOST_TICKS or len(shown) == n_selected <= _MOST_NAMED)
     ax = _axes_for(ax, len(shown) if names_all else 0)
+    beside = 0 if intervals is None else 0.35 / k
     for j, column in enumerate(values[shown].T):
         kept = np.flatnonzero(column)
-        x = kept + _offset(j, k)
+        x = kept + _offset(j, k) - beside / 2
         crowded = len(kept) > 2 * MOST_TICKS
         if not crowded:
             ax.vlines(x, 0, column[kept], color=f"C{j}", linewidth=1)
         if limits is not None:
-            ax.vlines(x, *limits[shown[kept], j].T, color=f"C{j}", linewidth=4, alpha=0.35)
+            _draw_intervals(ax, x + beside, limits[shown[kept], j], f"C{j}")
         label = f"Component {j + 1} ({len(kept)} non-zero)"
         ax.plot(x, column[kept], "o", color=f"C{j}", markersize=1.2 if crowded else 3, label=label)
     ax.axhline(0, color="0.3", linewidth=0.6)
@@ -78,7 +80,12 @@ def loadings(
     else:
         ticks = np.arange(len(shown)) if names_all else _largest_apart(np.abs(values).max(axis=1))
         _name_upright(ax, ticks, [labels[i] for i in shown[ticks]])
-    ax.legend(fontsize="small", title=None if limits is None else f"Bands: {100 * level:g}% limits")
+    if limits is None:
+        ax.legend(fontsize="small")
+    else:
+        label = f"Estimate in the dense component, with {100 * level:g}% limits"
+        ax.plot([], [], "D", color="0.3", markerfacecolor="white", markersize=4, label=label)
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, fontsize="small", frameon=False)
     return ax
 
 
@@ -196,6 +203,11 @@ def _draw_stability_path(
     lines = ax.plot(lams[order], frequency[order][:, named])
     ax.legend(lines, [labels[j] for j in named], fontsize="small")
     penalty_axis(ax, lams)
+
+
+def _draw_intervals(ax: Axes, x: np.ndarray, limits: np.ndarray, colour: str) -> None:
+    ax.vlines(x, *limits.T, color=colour, linewidth=4, alpha=0.35)
+    ax.scatter(x, limits.mean(axis=1), s=12, marker="D", c="white", edgecolors=colour, zorder=3)
 
 
 def _limits(intervals: TTest, level: float, shape: tuple[int, ...]) -> np.ndarray:

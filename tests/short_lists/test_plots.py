@@ -59,6 +59,11 @@ def test_of_many_variables_each_selected_one_is_named_and_has_its_interval(ax):
     assert ticks(ax) == ["g1234", "g7", "g3", "g1999"]
     assert_array_equal(ax.lines[0].get_ydata(), [-0.8, 0.6])
     assert_array_equal(np.round(ax.lines[1].get_xdata()), [2, 3])
+    # A band belongs to its own estimate, which is marked beside the stem and named in the legend.
+    places, estimates = ax.collections[2].get_offsets().T
+    assert_allclose(estimates, [-0.4, 0.3])
+    assert (places > ax.lines[0].get_xdata()).all()
+    assert ax.legend_.texts[-1].get_text() == "Estimate in the dense component, with 90% limits"
     bands = np.array(ax.collections[1].get_segments())[..., 1]
     assert_allclose(bands, np.transpose(stats.t.interval(0.9, 9, [-0.4, 0.3], 0.1)))
     with pytest.raises(ValueError, match=r"intervals must test loadings of shape \(5, 2\)"):
