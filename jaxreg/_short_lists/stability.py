@@ -26,9 +26,8 @@ from jaxreg._data.labels import (
 )
 from jaxreg._data.moments import Moments
 from jaxreg._pca.api import PCAFit
-from jaxreg._resampling.replicates import over_keys
 from jaxreg._resampling.rows import as_rows, take_rows
-from jaxreg._resampling.running import as_plan
+from jaxreg._resampling.running import Lanes, as_plan, run
 from jaxreg._short_lists.align import align
 
 if TYPE_CHECKING:
@@ -111,7 +110,7 @@ def stability(
         data: An array, a frame, or a pytree of them such as `(X, y)`, with independent rows along
             axis 0. A frame that has one column for each variable of the fit lends it its names.
         n_pairs: The number of complementary pairs (static).
-        batch_size: As in `replicate`, counted in pairs (static).
+        batch_size: As in `replicate` (static).
         devices: As in `replicate` (static).
         progress: Whether to show a progress bar, as in `replicate` (static).
 
@@ -136,11 +135,12 @@ def stability(
     fit = fn(arrays)
     model = chosen_model(fit)
 
-    def draw_pair(key: Array, shared: tuple[Any, Any]) -> tuple[Any, Any]:
-        arrays, reference = shared
-        rows = jax.random.permutation(key, n)[: n - n % 2].reshape(2, -1)
+    def draw_half(shared: tuple[Array, Any, Any], index: Array) -> tuple[Any, Any]:
+        key, arrays, reference = shared
+        order = jax.random.permutation(jax.random.fold_in(key, index // 2), n)
+        rows = order[: n - n % 2].reshape(2, -1)[index % 2]
         # Rows keep their order, which `fn` may rely on, as contiguous folds do.
-        return take_rows(arrays, jnp.sort(rows, axis=1)), reference
+        return take_rows(arrays, jnp.sort(rows)), reference
 
     def refit(half: Any, reference: Array | None) -> tuple[Array, Info]:
         refitted = fn(half)
@@ -148,12 +148,12 @@ def stability(
         chosen = chosen if reference is None else align(chosen, reference)
         return estimate_of(chosen) != 0, _info_of(refitted)
 
-    def refit_pair(halves: Any, reference: Array | None) -> tuple[Array, Info]:
-        return lax.map(lambda half: refit(half, reference), halves)
+    def count(stacks: list[tuple[Array, Info]]) -> dict[str, Any]:
+        return _count(*stacks[0], _info_of(fit).status, estimate_of(model))
 
-    shared = arrays, model.loadings if isinstance(model, PCAFit) else None
-    selected, refits = over_keys(key, refit_pair, draw_pair, shared, n_pairs, plan)
-    counted = _count(selected, refits, _info_of(fit).status, estimate_of(model))
+    shared = key, arrays, model.loadings if isinstance(model, PCAFit) else None
+    halves = Lanes(refit, draw_half, shared, np.arange(2 * n_pairs, dtype=np.int32))
+    counted = run([halves], plan, count)
     _report_refits(counted["info"])
     return with_names(Stability(fit=fit, **counted), _names_for(model, data))
 
@@ -193,13 +193,18 @@ def _names_for(model: Any, data: Any) -> Names | None:
 
 @core
 def _count(selected: Array, refits: Info, full_status: Array, estimate: Array) -> dict[str, Any]:
-    """The first two axes of `selected` and of `refits` run over pairs and halves."""
-    selected, refits = jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), (selected, refits))
+    """The first axis of `selected` and of `refits` runs over the halves."""
     # If the fit on all rows failed, there is nothing whose stability could be described.
     status = jnp.where(has_failed(full_status)[None], full_status[None], refits.status)
     failed = has_failed(status)
     usable = jnp.expand_dims(~failed, range(failed.ndim, selected.ndim))
-    counts, totals = (x.sum(axis=0, dtype=estimate.dtype) for x in (selected & usable, usable))
+
+    def add(i: Array, counts: Array) -> Array:
+        return counts + (selected[i] & usable[i]).astype(counts.dtype)
+
+    # A sum over the axis would first copy all the refits' booleans as floats.
+    counts = lax.fori_loop(0, len(selected), add, jnp.zeros_like(estimate))
+    totals = usable.sum(axis=0, dtype=estimate.dtype)
     info = Info(status=status, n_iter=refits.n_iter, error=jnp.where(failed, jnp.nan, refits.error))
     # The barrier keeps a true division: times a rounded 1/50, 30 of 50 could miss 0.6.
     frequency = counts / lax.optimization_barrier(jnp.broadcast_to(totals, counts.shape))

@@ -11,6 +11,7 @@ from sklearn.linear_model import Lasso
 
 import jaxreg
 from jaxreg import Info, Status
+from tests.problems import no_compilation
 from tests.short_lists.tables import KEY, NAMES, TRUTH, N, P, spiked
 
 X = spiked(0)
@@ -85,7 +86,7 @@ def test_each_pair_is_two_disjoint_halves_and_failed_refits_are_left_out(capsys)
         assert_array_equal(found.frequency, chosen[~failed].mean(axis=0))
         assert_array_equal(found.info.status, np.where(failed, Status.NO_SOLUTION, 0))
         assert int(found.n_failed) == failed.sum()
-    assert "10/10" in capsys.readouterr().err
+    assert "20/20" in capsys.readouterr().err
     with pytest.raises(TypeError, match="not a batch"):
         found[0]
 
@@ -102,6 +103,19 @@ def test_under_vmap_a_bad_table_spoils_only_its_own_frequencies():
         jaxreg.check(found)
     with pytest.raises(NotImplementedError, match="no derivative"):
         jax.eval_shape(jax.grad(lambda x: jaxreg.stability(KEY, fn, x).frequency[0]), tables[0])
+
+
+def test_a_new_number_in_the_function_compiles_nothing():
+    def frequency(least):
+        def fn(rows):
+            return toy_fit(jnp.maximum(rows.sum(axis=0) - least, 0))
+
+        return jaxreg.stability(KEY, fn, np.diag([1.0, 2, 3, 4]), n_pairs=3).frequency
+
+    assert_array_equal(frequency(1.5), [0, 0.5, 0.5, 0.5])
+    with no_compilation():
+        found = frequency(2.5)
+    assert_array_equal(found, [0, 0, 0.5, 0.5])
 
 
 def test_components_are_matched_before_they_are_counted():
