@@ -44,7 +44,7 @@ from jaxreg._short_lists.capping import cap_rows
 from jaxreg._short_lists.cardinality import CardinalityFit, cardinality_pca
 from jaxreg._short_lists.discoveries import discoveries
 from jaxreg._short_lists.loading_errors import loading_test
-from jaxreg._short_lists.sign_flips import ComponentTest, component_test
+from jaxreg._short_lists.parallel_analysis import ComponentTest, component_test
 from jaxreg._short_lists.stability import Stability, stability
 from jaxreg._sparse_pca.api import gas_pca, sas_pca, spca
 from jaxreg._sparse_pca.fit import SparsePCAFit

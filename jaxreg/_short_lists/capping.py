@@ -72,11 +72,11 @@ def rows_and_mask(table: Array | PaddedRows) -> tuple[Array, Array]:
     return table, jnp.ones(len(table), bool)
 
 
-def cap_about_centre(X: Array, is_real: Array, cap: Array | float) -> Capped:
-    """Find Huber's centre of finite rows by reweighting, from the column medians."""
-    median = _median(X, is_real)
-    # Working about the median makes a large offset harmless.
-    shifted = X - median[None]
+def cap_about_centre(shifted: Array, is_real: Array, cap: Array | float) -> Capped:
+    """Find Huber's centre of finite rows by reweighting, from the origin.
+
+    The columns must have median 0. That is a good start, and makes a large offset harmless.
+    """
     sizes = lax.stop_gradient(jnp.abs(shifted).max(axis=1))
     unit = nonzero_or_one(sizes)
     # If most rows coincide, the median distance tends to zero, and every row would be lost.
@@ -88,28 +88,38 @@ def cap_about_centre(X: Array, is_real: Array, cap: Array | float) -> Capped:
         row_unit = jnp.maximum(unit, lax.stop_gradient(jnp.abs(centre).max()))
         relative = (shifted - centre[None]) / row_unit[:, None]
         distance = row_unit * safe_sqrt((relative * relative).sum(axis=1))
-        typical = _median(distance[:, None], is_real)[0]
+        typical = _median_distance(distance, is_real)
         is_far = (distance > cap * typical) & can_cap
         limit = jnp.where(is_far, cap, 1) * typical
-        weights = jnp.where(is_far, limit / nonzero_or_one(distance), 1) * is_real.astype(X.dtype)
+        weights = jnp.where(is_far, limit / nonzero_or_one(distance), 1) * is_real.astype(unit.dtype)
         return weights @ shifted / weights.sum(), weights
 
-    start = (jnp.zeros_like(median), jnp.zeros_like(unit))
+    start = (jnp.zeros_like(shifted[0]), jnp.zeros_like(unit))
     centre, weights = lax.fori_loop(0, _N_STEPS, reweigh, start)
-    return Capped(median + centre, shifted - centre[None], weights)
+    return Capped(centre, shifted - centre[None], weights)
 
 
 @core
 def _cap_rows(table: Array | PaddedRows, cap: Array) -> Array:
     X, is_real = rows_and_mask(table)
-    centre, offsets, weights = cap_about_centre(finite_or_zero(X), is_real, cap)
-    rows = jnp.where(weights[:, None] < 1, centre[None] + weights[:, None] * offsets, X)
+    median = column_medians(finite_or_zero(X), is_real)
+    centre, offsets, weights = cap_about_centre(finite_or_zero(X) - median[None], is_real, cap)
+    rows = jnp.where(weights[:, None] < 1, (median + centre)[None] + weights[:, None] * offsets, X)
     return nan_where(~all_valid(_RULES, X=X, cap=cap), rows, (X, cap))
 
 
-def _median(X: Array, is_real: Array) -> Array:
+def column_medians(X: Array, is_real: Array) -> Array:
     """Each column's median over the real rows."""
     ordered = jnp.sort(jnp.where(is_real[:, None], X, jnp.inf).T, axis=1, stable=False)
     n = is_real.sum(dtype=jnp.int32)
     lower, upper = ordered[:, (n - 1) // 2], ordered[:, n // 2]
+    return lower + (upper - lower) / 2
+
+
+def _median_distance(distance: Array, is_real: Array) -> Array:
+    """Non-negative floats have the order of their bits, which sort three times faster."""
+    integers = jnp.dtype(f"int{8 * distance.dtype.itemsize}")
+    bits = lax.bitcast_convert_type(jnp.where(is_real, distance, jnp.inf), integers)
+    ordered, n = jnp.sort(bits, stable=False), is_real.sum(dtype=jnp.int32)
+    lower, upper = (distance[jnp.argmax(bits == ordered[i])] for i in ((n - 1) // 2, n // 2))
     return lower + (upper - lower) / 2

@@ -11,7 +11,7 @@ from scipy import stats
 
 import jaxreg
 from jaxreg import Status
-from jaxreg._short_lists.sign_flips import _coin_tosses
+from jaxreg._short_lists.parallel_analysis import _coin_tosses, _permute_columns
 from tests.contract.test_accelerators import assert_fit_for_accelerators
 from tests.problems import assert_derivative_matches_differences, no_compilation
 from tests.short_lists.tables import KEY, NAMES, TRUTH, N, P, spiked
@@ -43,8 +43,28 @@ def test_nothing_is_capped_without_a_limit_or_a_typical_distance():
     assert_array_equal(jaxreg.cap_rows(mostly_equal), mostly_equal)
 
 
-def sign_flip_p_values(table, k, n_flips):
-    """The definition, with eigenvalues, on the library's own coin tosses."""
+def first_fraction(table):
+    capped = np.asarray(jaxreg.cap_rows(table, cap=1.0))
+    squares = np.linalg.svdvals(capped - capped.mean(axis=0)) ** 2
+    return squares[0] / squares.sum()
+
+
+def permuted(table, n_draws):
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(KEY, np.arange(n_draws))
+    permute = jax.jit(jax.vmap(_permute_columns, (0, None, None)))
+    return np.asarray(permute(keys, table, np.int32(len(table))))
+
+
+def test_each_column_is_permuted_uniformly_and_apart_from_the_other():
+    draws = permuted(np.tile(np.arange(3.0)[:, None], 2), 3600)
+    assert (np.sort(draws, axis=1) == np.arange(3)[:, None]).all()
+    counts = np.unique(draws, axis=0, return_counts=True)[1]
+    assert len(counts) == 6 * 6
+    assert stats.chisquare(counts).pvalue > 0.01
+
+
+def p_values_by_definition(table, k, n_flips):
+    """With eigenvalues, on the library's own coin tosses and permutations."""
     Z = np.asarray(jaxreg.cap_rows(table, cap=1.0))
     U, s, Vt = np.linalg.svd(Z := Z - Z.mean(axis=0), full_matrices=False)
     keys = jax.vmap(jax.random.fold_in, (None, 0))(KEY, np.arange(n_flips))
@@ -57,6 +77,8 @@ def sign_flip_p_values(table, k, n_flips):
         squares = np.linalg.svdvals(F) ** 2
         as_large = squares[:, 0] / squares.sum(axis=1) >= s[j] ** 2 / (s[j:] ** 2).sum()
         p_values.append((1 + as_large.sum()) / (n_flips + 1))
+    as_large = np.array(list(map(first_fraction, permuted(table, n_flips)))) >= first_fraction(table)
+    p_values[0] = max(p_values[0], (1 + as_large.sum()) / (n_flips + 1))
     return np.maximum.accumulate(p_values)
 
 
@@ -64,7 +86,7 @@ def test_p_values_follow_the_definition_and_count_the_planted_components():
     for spikes, count in (((30, 12), 2), ((30, 0), 1), ((0, 0), 0)):
         table = spiked(0, spikes)
         test = jaxreg.component_test(KEY, table, 3)
-        assert_array_equal(test.p_value, sign_flip_p_values(table, 3, 99))
+        assert_array_equal(test.p_value, p_values_by_definition(table, 3, 99))
         assert int(test.n_components()) == count
 
 
@@ -81,6 +103,18 @@ def test_heavy_tailed_noise_of_unequal_variances_is_seldom_taken_for_a_component
         noise = rng.standard_normal((N, P)) / rng.chisquare(5, (N, 1)) ** 0.5 * np.arange(1, P + 1)
         counts.append(int(jaxreg.component_test(jax.random.key(seed), noise, 3).n_components()))
     assert stats.binomtest(np.count_nonzero(counts), 60, 0.05, "greater").pvalue > 0.01
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [lambda rng, shape: rng.random(shape) < 0.1, lambda rng, shape: rng.lognormal(size=shape)],
+    ids=["rare ones", "lognormal"],
+)
+def test_independent_skewed_columns_are_seldom_taken_for_a_component(draw, float32):
+    rng = np.random.default_rng(0)
+    tests = [jaxreg.component_test(jax.random.key(i), draw(rng, (1000, 8)), 1) for i in range(30)]
+    n_found = sum(int(test.n_components()) for test in tests)
+    assert stats.binomtest(n_found, 30, 0.05, "greater").pvalue > 0.01
 
 
 def test_there_is_no_component_beyond_the_rank():

@@ -1,8 +1,11 @@
-"""Test whether a table holds any component, and how many, by flipping the signs of its entries.
+"""Test whether a table holds any component, and how many, against copies with no correlation.
 
-Flipping signs at random destroys correlation, but keeps the variance of every row and column.
+Flipping signs at random keeps the variance of every row and column, and so allows for heavy-tailed
+rows. Permuting each column keeps its distribution, and so allows for skewed columns, which the
+capping of rows would otherwise make look correlated. A first component must beat both.
 
-Source: Hong, Sheng and Dobriban (2020), here with capped rows and with deflation.
+Source: Hong, Sheng and Dobriban (2020) for the flips, here with capped rows and with deflation;
+Buja and Eyuboglu (1992) for the permutations.
 """
 
 from collections.abc import Sequence
@@ -27,7 +30,7 @@ from jaxreg._inference.wald import as_level
 from jaxreg._pca.api import as_standardize
 from jaxreg._resampling.replicates import over_keys
 from jaxreg._resampling.running import as_plan
-from jaxreg._short_lists.capping import as_table, cap_about_centre, rows_and_mask
+from jaxreg._short_lists.capping import as_table, cap_about_centre, column_medians, rows_and_mask
 
 _NO_DERIVATIVE = "the p-values of component_test are counts, and have no derivative"
 _BITS = 32
@@ -69,15 +72,19 @@ def _require_reachable(level: np.ndarray, n_flips: np.ndarray) -> None:
 
 
 class _Observed(NamedTuple):
-    """The capped table Z and its leading singular vectors.
+    """The table X, its capped form Z, and the leading singular vectors of Z.
 
     Attributes:
+        X: The rows less the column medians.
+        is_real: Which rows are not padding.
         left: As rows: the constant vector, then the left singular vectors; shape (k + 1, n).
         right: The right singular vectors as rows, shape (k, p).
         statistic: Each squared singular value over the sum of itself and all the smaller ones.
         within_rank: Which singular values are more than rounding error.
     """
 
+    X: Array
+    is_real: Array
     Z: Array
     left: Array
     right: Array
@@ -100,15 +107,17 @@ def component_test(
     """Test whether X holds a first component, a second, and so on, beyond independent noise.
 
     Step j removes j − 1 components, and compares the fraction of the remaining variance that the
-    next one explains with that fraction after random sign flips. Rows are capped first, as by
-    `cap_rows(X, cap=1)`. The rows must be independent. All detectable correlation counts, so on a
-    real table the count is a ceiling on the number of components worth reading.
+    next one explains with that fraction after random sign flips. Step 1 also compares it with
+    tables whose columns are permuted, and keeps the larger p-value. Rows are capped first, as by
+    `cap_rows(X, cap=1)`, and must be independent. All detectable correlation counts, so on a real
+    table the count is a ceiling on the number of components worth reading.
 
     Args:
         key: A random key. Flip i uses `jax.random.fold_in(key, i)`.
         X: Observations in rows, shape (n, p).
         max_components: How many to test, at most min(n, p) (static).
-        n_flips: The number of sign flips (static). A level of 0.05 needs at least 19.
+        n_flips: The number of sign flips, and of permutations (static). A level of 0.05 needs at
+            least 19.
         standardize: Whether to give each variable variance 1 first (static). It costs power when
             the variables already share a unit.
         batch_size: As in `replicate` (static).
@@ -133,8 +142,8 @@ def component_test(
 
     def compute() -> ComponentTest:
         observed = _observe(padded(rows), k=k, standardize=standardize)
-        as_large = over_keys(key, _flip, lambda *both: both, observed, n_flips, plan)
-        return _conclude(as_large, observed.within_rank, observed.statistic, observed.valid)
+        draws = over_keys(key, _draw, lambda *both: both, observed, n_flips, plan)
+        return _conclude(*draws, observed.within_rank, observed.statistic, observed.valid)
 
     return checked("component_test", compute, X=rows)
 
@@ -148,14 +157,15 @@ def _observe(table: Array | PaddedRows, *, k: int, standardize: bool) -> _Observ
         centred, _, row_weights = centred_rows(table)
         centred = finite_or_zero(centred)
         X = centred / nonzero_or_one(root_mean_square(centred, row_weights))[None]
-    _, offsets, weights = cap_about_centre(X, is_real, 1.0)
-    Z = finite_or_zero(weights[:, None] * offsets)
-    Z = Z / nonzero_or_one(jnp.abs(Z).max())
+    X = X - column_medians(X, is_real)[None]
+    Z = _capped(X, is_real)
     left, singular, right = svd(Z)
     n = is_real.sum(dtype=Z.dtype)
     noise = 4 * epsilon(Z) * jnp.sqrt(jnp.maximum(n, Z.shape[1])) * singular[0]
     remaining = lax.cumsum(singular**2, reverse=True)
     return _Observed(
+        X=X,
+        is_real=is_real,
         Z=Z,
         left=jnp.vstack([jnp.where(is_real, lax.rsqrt(n), 0)[None], left[:, :k].T]),
         right=right[:k],
@@ -165,13 +175,20 @@ def _observe(table: Array | PaddedRows, *, k: int, standardize: bool) -> _Observ
     )
 
 
+def _capped(X: Array, is_real: Array) -> Array:
+    """The capped rows, centred and in a unit of their own, given columns of median 0."""
+    _, offsets, weights = cap_about_centre(X, is_real, 1.0)
+    Z = finite_or_zero(weights[:, None] * offsets)
+    return Z / nonzero_or_one(jnp.abs(Z).max())
+
+
 @core
-def _flip(key: Array, observed: _Observed) -> Array:
-    """For one draw of signs and each step, whether the statistic reaches the observed one."""
+def _draw(key: Array, observed: _Observed) -> tuple[Array, Array]:
+    """Whether one draw of signs reaches each step's statistic, and one permutation the first."""
     Z, k = observed.Z, len(observed.right)
     is_flipped = _coin_tosses(key, *Z.shape)
 
-    def test_step(j: Array) -> Array:
+    def flip_reaches(j: Array) -> Array:
         index = jnp.arange(k + 1, dtype=jnp.int32)[:, None]
         left = jnp.where(index <= j, observed.left, 0)
         right = jnp.where(index[:k] < j, observed.right, 0)
@@ -179,34 +196,63 @@ def _flip(key: Array, observed: _Observed) -> Array:
         # The flipped table must lie in the same subspaces as the one that it stands in for.
         F = jnp.where(is_flipped, -rest, rest)
         F = F - left.T @ (left @ F)
-        F = F - (F @ right.T) @ right
-        gram = F @ F.T if F.shape[0] < F.shape[1] else F.T @ F
-        # Ties count against a component, and rounding must not break them.
-        bound = observed.statistic[j] * (1 - epsilon(Z) ** (2 / 3)) * jnp.trace(gram)
-        # Every eigenvalue is below the bound just when this factorisation succeeds, and it costs
-        # a small part of what the eigenvalues would.
-        factor = cholesky(bound * jnp.eye(len(gram), dtype=Z.dtype) - gram)
-        return ~(factor[-1, -1] > 0)
+        return _reaches(F - (F @ right.T) @ right, observed.statistic[j])
 
-    return lax.map(test_step, jnp.arange(k, dtype=jnp.int32))
+    permuted = _permute_columns(key, observed.X, observed.is_real.sum(dtype=jnp.int32))
+    return (
+        lax.map(flip_reaches, jnp.arange(k, dtype=jnp.int32)),
+        _reaches(_capped(permuted, observed.is_real), observed.statistic[0]),
+    )
+
+
+def _reaches(table: Array, fraction: Array) -> Array:
+    """Whether a centred table's first component explains at least this fraction of its variance."""
+    gram = table @ table.T if table.shape[0] < table.shape[1] else table.T @ table
+    # Ties count against a component, and rounding must not break them.
+    bound = fraction * (1 - epsilon(table) ** (2 / 3)) * jnp.trace(gram)
+    # Every eigenvalue is below the bound just when this factorisation succeeds, and it costs a
+    # small part of what the eigenvalues would.
+    factor = cholesky(bound * jnp.eye(len(gram), dtype=table.dtype) - gram)
+    return ~(factor[-1, -1] > 0)
+
+
+def _random_words(key: Array, n: int, width: int) -> Array:
+    """Random 32-bit words, shape (n, width). A row's do not depend on n, nor so on padding."""
+
+    def of_row(i: Array) -> Array:
+        return jax.random.bits(jax.random.fold_in(key, i), (width,), jnp.uint32)
+
+    return jax.vmap(of_row)(jnp.arange(n, dtype=jnp.int32))
 
 
 def _coin_tosses(key: Array, n: int, p: int) -> Array:
-    """Fair booleans, one from each random bit. A row's do not depend on n, nor so on padding."""
-
-    def words_of_row(i: Array) -> Array:
-        return jax.random.bits(jax.random.fold_in(key, i), (-(-p // _BITS),), jnp.uint32)
-
-    words = jax.vmap(words_of_row)(jnp.arange(n, dtype=jnp.int32))
+    """Fair booleans, one from each random bit."""
+    words = _random_words(key, n, -(-p // _BITS))
     bits = words[:, :, None] >> jnp.arange(_BITS, dtype=jnp.uint32)[None, None]
     return (bits & 1).reshape(n, -1)[:, :p] == 1
 
 
+def _permute_columns(key: Array, X: Array, n: Array) -> Array:
+    """Fisher and Yates's shuffle of each column's first n entries. A sort takes far longer."""
+    rows, columns = jnp.arange(len(X), dtype=jnp.uint32), jnp.arange(X.shape[1])
+    partners = (_random_words(key, *X.shape) % (rows[:, None] + 1)).astype(jnp.int32)
+
+    def swap(i: Array, shuffled: Array) -> Array:
+        places = partners[i], columns
+        return shuffled.at[i].set(shuffled[places]).at[places].set(X[i], unique_indices=True)
+
+    return lax.fori_loop(jnp.int32(1), n, swap, X)
+
+
 @core
-def _conclude(as_large: Array, within_rank: Array, statistic: Array, valid: Array) -> ComponentTest:
-    n_flips, dtype = len(as_large), statistic.dtype
+def _conclude(
+    by_flips: Array, by_permutations: Array, within_rank: Array, statistic: Array, valid: Array
+) -> ComponentTest:
+    n_flips, dtype = len(by_flips), statistic.dtype
+    # No p-value is below that of step 1, so the permutations' count is a floor for them all.
+    counts = jnp.maximum(by_flips.sum(axis=0, dtype=dtype), by_permutations.sum(dtype=dtype))
     # The barrier keeps a true division: times a rounded 1/100, 5 of 100 could exceed 0.05.
     total = lax.optimization_barrier(jnp.full_like(statistic, n_flips + 1))
-    p_value = jnp.where(within_rank, (1 + as_large.sum(axis=0, dtype=dtype)) / total, 1)
+    p_value = lax.cummax(jnp.where(within_rank, (1 + counts) / total, 1))
     info = make_info(error=jnp.zeros((), dtype), n_iter=n_flips, valid=valid)
-    return ComponentTest(p_value=blank_if_failed(info, lax.cummax(p_value), ()), info=info)
+    return ComponentTest(p_value=blank_if_failed(info, p_value, ()), info=info)
