@@ -17,6 +17,7 @@ from jaxreg._core.reporting import RoundingWarning, caller_level, float64_advice
 from jaxreg._core.results import is_concrete
 
 MAX_ARRAY_ENTRIES = 2**30
+_MOST_ENTRIES_AT_ONCE = 2**31
 _ROUNDING_LIMIT = 1e-3
 _NOT_NUMBERS = (str, bytes, np.datetime64, np.timedelta64)
 
@@ -137,6 +138,15 @@ def require_affordable(what: str, shape: tuple[int, ...], alternative: str) -> N
         raise ValueError(
             f"{what} would have shape {shape}, past the limit of {MAX_ARRAY_ENTRIES:,} entries "
             f"in one array; {alternative}"
+        )
+
+
+def require_room(what: str, n_entries: int, alternative: str) -> None:
+    """Refuse a computation that would hold more numbers at once than an ordinary machine can."""
+    if n_entries > _MOST_ENTRIES_AT_ONCE:
+        raise ValueError(
+            f"{what} would hold about {n_entries:.1e} numbers at once ({4e-9 * n_entries:.0f} GB "
+            f"in float32), past the limit of {_MOST_ENTRIES_AT_ONCE:.1e}; {alternative}"
         )
 
 
