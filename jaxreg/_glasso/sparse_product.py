@@ -115,10 +115,18 @@ def _pack(support: Array) -> Array:
 
 def _locate(words: Array, counts: Array, ranks: Array) -> Array:
     """The row of each rank's set bit in each column, given the running counts of set bits."""
-    passed = counts[:, None] <= ranks[None]
-    word = passed[:-1].sum(axis=0, dtype=words.dtype)
+
+    def pass_word(found: tuple[Array, Array], count: Array) -> tuple[tuple[Array, Array], None]:
+        word, bits_before = found
+        is_later = count[None] <= ranks
+        bits_before = jnp.where(is_later, count[None], bits_before)
+        return (word + is_later.astype(word.dtype), bits_before), None
+
+    # Comparing all the words at once would take memory that grows as p³.
+    none = jnp.zeros((len(ranks), words.shape[1]), words.dtype)
+    (word, bits_before), _ = lax.scan(pass_word, (none, none), counts[:-1])
     bits = jnp.take_along_axis(words, word, axis=0, mode="promise_in_bounds")
-    rank = ranks - jnp.where(passed, counts[:, None], 0).max(axis=0)
+    rank = ranks - bits_before
     place = jnp.zeros_like(word)
     for width in (16, 8, 4, 2, 1):
         below = lax.population_count(bits & ((1 << (place + width)) - 1))

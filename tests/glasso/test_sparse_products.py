@@ -24,3 +24,9 @@ def test_products_are_exact_however_full_the_fullest_row(fullest):
     product, sandwich = both_products(matrix, dense)
     assert_allclose(product, matrix @ dense, atol=1e-12)
     assert_allclose(sandwich, matrix @ dense @ matrix, atol=1e-11)
+
+
+def test_listing_the_non_zeros_takes_memory_in_proportion_to_the_matrix():
+    support = jax.ShapeDtypeStruct((10_000, 10_000), bool)
+    memory = jax.jit(pattern_of).lower(support).compile().memory_analysis()
+    assert memory.temp_size_in_bytes < 4 * 4 * support.size
