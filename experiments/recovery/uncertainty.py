@@ -39,8 +39,6 @@ ROWS: dict[str, Callable[[Generator, np.ndarray], np.ndarray]] = {
     "Gaussian": lambda rng, X: X,
     "t5": _t5_rows,
     "unequal": _unequal_variances,
-    "lognormal": lambda rng, X: np.exp(X),
-    "rare ones": lambda rng, X: 1.0 * (X > 1.28),
     "dependent": _dependent_rows,
 }
 

@@ -91,7 +91,7 @@ def cap_about_centre(shifted: Array, is_real: Array, cap: Array | float) -> Capp
         typical = _median_distance(distance, is_real)
         is_far = (distance > cap * typical) & can_cap
         limit = jnp.where(is_far, cap, 1) * typical
-        weights = jnp.where(is_far, limit / nonzero_or_one(distance), 1) * is_real.astype(unit.dtype)
+        weights = jnp.where(is_real, jnp.where(is_far, limit / nonzero_or_one(distance), 1), 0)
         return weights @ shifted / weights.sum(), weights
 
     start = (jnp.zeros_like(shifted[0]), jnp.zeros_like(unit))

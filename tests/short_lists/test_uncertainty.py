@@ -77,7 +77,8 @@ def p_values_by_definition(table, k, n_flips):
         squares = np.linalg.svdvals(F) ** 2
         as_large = squares[:, 0] / squares.sum(axis=1) >= s[j] ** 2 / (s[j:] ** 2).sum()
         p_values.append((1 + as_large.sum()) / (n_flips + 1))
-    as_large = np.array(list(map(first_fraction, permuted(table, n_flips)))) >= first_fraction(table)
+    fractions = np.array([first_fraction(copy) for copy in permuted(table, n_flips)])
+    as_large = fractions >= first_fraction(table)
     p_values[0] = max(p_values[0], (1 + as_large.sum()) / (n_flips + 1))
     return np.maximum.accumulate(p_values)
 
