@@ -16,12 +16,18 @@ import jax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core.arguments import as_parameter, as_static_count, require_key, require_option
+from jaxreg._core.arguments import (
+    as_parameter,
+    as_static_count,
+    require_key,
+    require_option,
+    require_room,
+)
 from jaxreg._core.compiling import core
 from jaxreg._core.reporting import Advice, checked
 from jaxreg._core.results import Status, is_concrete
 from jaxreg._data.moments import CoreData, Moments, as_data, data_arrays, data_shape, padded
-from jaxreg._glasso.api import precision_settings
+from jaxreg._glasso.api import precision_settings, require_room_for_graphs
 from jaxreg._kernels.factor import factor_kernel
 from jaxreg._kernels.forms import Kernel
 from jaxreg._kernels.inverses import invert_diagonal, invert_sparsely, invert_spectrally
@@ -34,7 +40,7 @@ from jaxreg._kernels.loading_cov import (
 from jaxreg._pca.api import as_standardize, why_invalid
 from jaxreg._pca.components import decompose
 from jaxreg._sparse_pca.advice import TIED, no_noise_left
-from jaxreg._sparse_pca.api import require_noise_left
+from jaxreg._sparse_pca.api import require_factor_kernel
 
 __all__ = ["bootstrap", "diagonal", "factor", "glasso", "inverse", "pinv", "quic"]
 
@@ -55,7 +61,7 @@ def factor(data: ArrayLike | Moments, n_components: int, *, standardize: bool = 
         A `Kernel` held in O(pk²) numbers.
     """
     data = as_data(data)
-    require_noise_left(data, n_components)
+    require_factor_kernel(data, n_components)
     standardize = as_standardize(standardize)
     advice: Advice = {
         Status.INVALID_INPUT: lambda _: why_invalid(data, standardize),
@@ -102,13 +108,18 @@ def bootstrap(
     require_option("resample", resample, ("parametric", "rows"))
     if resample == "rows" and isinstance(data, Moments):
         raise ValueError('resample="rows" needs the rows themselves, not their Moments')
-    most = min(score_width(data), data_shape(data)[0] - 1)
+    width = score_width(data)
+    k = as_static_count("n_components", n_components, most=min(width, data_shape(data)[0] - 1))
+    n_replicates = as_static_count("n_replicates", n_replicates, least=2)
+    # Each component has its draws and their covariance, and a copy of both.
+    n_entries = 2 * k * width * (n_replicates + width)
+    require_room("kernels.bootstrap", n_entries, "lower n_components or n_replicates")
     run = functools.partial(
         bootstrap_loadings,
         key,
         data,
-        k=as_static_count("n_components", n_components, most=most),
-        n_replicates=as_static_count("n_replicates", n_replicates, least=2),
+        k=k,
+        n_replicates=n_replicates,
         resample=resample,
         standardize=as_standardize(standardize),
         batch_size=batch_size,
@@ -230,6 +241,8 @@ def _sparse_inverse(
     max_iter: ArrayLike | None,
 ) -> Kernel:
     require_dense_fits(_one_bootstrap(boot))
+    k, p = len(boot._score_cov), boot._basis.shape[1]
+    require_room_for_graphs(f"kernels.{method}", p, 3 * k, "components")
     require_option("penalize_diagonal", penalize_diagonal, (True, False))
     lam, tol, max_iter = precision_settings(
         lam, tol, max_iter, boot._basis.dtype, boot._basis.shape[-1]

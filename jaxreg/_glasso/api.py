@@ -8,6 +8,7 @@ from jaxreg._core.arguments import (
     as_parameter,
     as_stopping,
     require_option,
+    require_room,
     require_square,
 )
 from jaxreg._core.reporting import checked
@@ -18,6 +19,9 @@ from jaxreg._glasso.fit import Settings, fit_graph, fit_precision
 from jaxreg._glasso.result import PrecisionFit
 
 __all__ = ["PrecisionFit", "fit_precision", "glasso", "precision_settings", "quic"]
+
+# Solving one problem takes fewer than this many p × p matrices, with its input and its answer.
+_SOLVER_MATRICES = 30
 
 
 @reads_labels
@@ -108,6 +112,14 @@ def as_covariance(cov: ArrayLike | Moments) -> Array:
     (matrix,) = as_floats(cov=cov.cov if isinstance(cov, Moments) else cov)
     require_square("cov", matrix)
     return matrix
+
+
+def require_room_for_graphs(function: str, p: int, n_kept: int, fewer: str) -> None:
+    """Refuse a call that keeps `n_kept` matrices of p × p, if they would not fit in memory."""
+    what = f"{function} on {p} variables"
+    require_room(
+        what, (_SOLVER_MATRICES + n_kept) * p * p, f"use fewer variables, or fewer {fewer}"
+    )
 
 
 def as_settings(

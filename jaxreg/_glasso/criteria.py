@@ -1,146 +1,132 @@
-"""The compiled criteria that choose a graph from a path: EBIC, cross-validation and StARS."""
+"""The criteria that choose a graph: EBIC, cross-validation and StARS.
+
+Each has two parts. Its measure reads the fits at one penalty, and its `by_` function compares the
+measures along the grid. `trials.py` makes the fits.
+"""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.compiling import core
-from jaxreg._core.derivatives import blank_if_failed
 from jaxreg._core.factorisations import cholesky
-from jaxreg._core.results import Info, combine_infos, has_failed, make_info
+from jaxreg._core.results import has_failed
 from jaxreg._core.validity import Rule, all_valid
-from jaxreg._glasso.fit import Settings
-from jaxreg._glasso.path import fit_path
-from jaxreg._glasso.result import GraphSelection, PrecisionFit
-from jaxreg._resampling.selection import Choice, choose
+from jaxreg._glasso.result import PrecisionFit
+from jaxreg._glasso.subsets import Subsets
+from jaxreg._glasso.trials import Picked, Trial, pick
+from jaxreg._resampling.selection import Choice, before_the_end, choose
 
 # An edge that is in half of the subsamples has the greatest instability, ½.
-RULES = {"max_instability": Rule(lambda x: (x >= 0) & (x <= 0.5), "between 0 and 0.5")}
+STARS_RULES = {"max_instability": Rule(lambda x: (x >= 0) & (x <= 0.5), "between 0 and 0.5")}
+# A smaller fall in EBIC is "not worth more than a bare mention" (Kass and Raftery, 1995).
+_NOTABLE_EBIC = 2
+
+
+def own_deviance(cov: Array, fit: PrecisionFit, *_: None) -> Array:
+    """EBIC's measure: the deviance of the rows that were fitted."""
+    return _deviance(fit.precision, cov, cov)
 
 
 @core
-def by_ebic(path: PrecisionFit, cov: Array, lams: Array, n: Array, gamma: Array) -> GraphSelection:
+def by_ebic(trials: Trial, cov: Array, lams: Array, n: Array, gamma: Array) -> Picked:
     """Foygel and Drton (2010), with ties going to the larger penalty."""
     cost_per_edge = jnp.log(n) + 4 * gamma * math.log(len(cov))
-    scores = n * _deviances(path, cov, jnp.diagonal(cov) > 0) + cost_per_edge * path.n_edges.astype(
-        cov.dtype
-    )
+    scores = n * trials.measure + cost_per_edge * trials.fit.n_edges.astype(cov.dtype)
     best = jnp.argmax(jnp.where(scores == scores.min(), lams, -1))
-    info = _with_validity(path.info, all_valid(gamma=gamma))
-    return _selection("ebic", path, lams, scores, best, info, (cov, lams))
+    is_falling = scores[before_the_end(lams)] - scores[best] > _NOTABLE_EBIC
+    return pick(
+        "ebic",
+        trials,
+        (cov, lams),
+        scores,
+        best,
+        valid=all_valid(gamma=gamma),
+        wants_lower=(lams[best] == lams.min()) & is_falling,
+        wants_higher=_is_first_of_several(lams, best),
+    )
+
+
+def held_out_deviances(cov: Array, _: PrecisionFit, folds: Subsets, refits: PrecisionFit) -> Array:
+    """Cross-validation's measure: for each fold, the deviance of its test rows."""
+    return lax.map(lambda fold: _deviance(fold[0], fold[1], cov), (refits.precision, folds.test))
 
 
 @core
-def by_cross_validation(
-    cov: Array, training: Array, test: Array, lams: Array, settings: Settings
-) -> tuple[GraphSelection, Choice]:
-    """The least mean over folds of the test rows' deviance."""
-
-    def record(table: Array, fold: Array, path: PrecisionFit) -> Array:
-        return table.at[fold].set(_deviances(path, test[fold], jnp.diagonal(cov) > 0))
-
-    blank = jnp.zeros((len(test), len(lams)), cov.dtype)
-    path, table, info = _refit(cov, training, lams, settings, record, blank)
-    tested = ~jnp.isnan(test[:, 0, 0])
-    scores = jnp.mean(table, axis=0, where=tested[:, None])
+def by_cross_validation(trials: Trial, cov: Array, lams: Array) -> tuple[Picked, Choice]:
+    """The least mean over folds. A fold with no loss at any penalty is left out, as by `select`."""
+    fold_loss, p = trials.measure.T, len(cov)
+    counts = ~jnp.isnan(fold_loss).all(axis=1)
+    scores = jnp.mean(fold_loss, axis=0, where=counts[:, None])
+    scores = jnp.where(jnp.isnan(scores), jnp.inf, scores)
     # A deviance has no natural zero, but its change over p is the relative change in a variance of
-    # prediction. That is the scale on which `choose` judges whether an error is still falling.
-    choice = choose(1 + (table - scores.min()) / len(cov), tested.astype(cov.dtype), lams)
-    return _selection("cv", path, lams, scores, choice.best, info, (cov, lams)), choice
+    # prediction. That is the scale on which errors are compared, within a grid and between grids.
+    choice = choose(1 + (fold_loss - scores.min()) / p, counts.astype(cov.dtype), lams)
+    variance = jnp.exp(lax.stop_gradient(scores).min() / p)
+    picked = pick(
+        "cv",
+        trials,
+        (cov, lams),
+        scores,
+        choice.best,
+        wants_lower=choice.falling,
+        wants_higher=_is_first_of_several(lams, choice.best),
+    )
+    least = jnp.where(has_failed(picked.selection.info.status), jnp.inf, variance)
+    return picked, choice._replace(least=least)
 
 
 @core
-def by_stars(
-    cov: Array, subsamples: Array, lams: Array, settings: Settings, max_instability: Array
-) -> GraphSelection:
+def natural_stretch(cov: Array, lams: Array) -> Array:
+    """How much lower a grid must end for its last penalty to be slight for every variable.
+
+    The grid's start follows the largest covariance, and a slight penalty the least variance.
+    """
+    variances = jnp.diagonal(cov)
+    stretch = jnp.where(variances > 0, variances, jnp.inf).min() / lams[0]
+    return jnp.clip(stretch, float(jnp.finfo(cov.dtype).tiny) ** 0.9, 1)
+
+
+def instability(cov: Array, _: PrecisionFit, __: Subsets, refits: PrecisionFit) -> Array:
+    """StARS's measure: how often two subsamples disagree on an edge, of those that have a fit."""
+    has_fit, p = ~has_failed(refits.info.status), len(cov)
+    n_fits = has_fit.sum(dtype=cov.dtype)
+    counts = ((refits.precision != 0) & has_fit[:, None, None]).sum(axis=0, dtype=cov.dtype)
+    # They never disagree on the diagonal.
+    disagreement = 2 * counts * (n_fits - counts) / n_fits**2
+    return jnp.where(n_fits >= 2, disagreement.sum() / max(p * (p - 1), 1), jnp.inf)
+
+
+@core
+def by_stars(trials: Trial, cov: Array, lams: Array, max_instability: Array) -> Picked:
     """Liu, Roeder and Wasserman (2010), "Stability approach to regularization selection"."""
-
-    def count(counts: Array, _: Array, path: PrecisionFit) -> Array:
-        return counts + (path.precision != 0).astype(cov.dtype)
-
-    p = len(cov)
-    blank = jnp.zeros((len(lams), p, p), cov.dtype)
-    path, counts, info = _refit(cov, subsamples, lams, settings, count, blank)
-    # How often two subsamples disagree on an edge. They never do on the diagonal.
-    disagreement = 2 * counts * (len(subsamples) - counts) / len(subsamples) ** 2
-    instability = disagreement.sum(axis=(1, 2)) / max(p * (p - 1), 1)
     # A nearly complete graph is stable too, so each penalty answers for all the larger ones.
-    scores = jnp.where(lams[None, :] >= lams[:, None], instability[None, :], 0).max(axis=1)
+    scores = jnp.where(lams[None, :] >= lams[:, None], trials.measure[None, :], 0).max(axis=1)
     stable = scores <= max_instability
     best = jnp.where(stable.any(), jnp.argmin(jnp.where(stable, lams, jnp.inf)), jnp.argmax(lams))
-    info = _with_validity(info, all_valid(RULES, max_instability=max_instability))
-    return _selection("stars", path, lams, scores, best, info, (cov, lams))
-
-
-def _refit(
-    cov: Array,
-    subsets: Array,
-    lams: Array,
-    settings: Settings,
-    record: Callable[[Array, Array, PrecisionFit], Array],
-    blank: Array,
-) -> tuple[PrecisionFit, Array, Info]:
-    """The path of `cov`, what `record` kept of each subset's path, and the status of them all.
-
-    One loop fits the subsets and then `cov`, so that the solver is compiled once.
-    """
-    covs = jnp.concatenate([subsets, cov[None]])
-
-    def fit_next(state: tuple[PrecisionFit, Array], index: Array) -> tuple[Any, Info]:
-        _, kept = state
-        path = fit_path(covs[index], lams, settings)
-        return (path, jnp.where(index < len(subsets), record(kept, index, path), kept)), path.info
-
-    shapes = jax.eval_shape(fit_path, cov, lams, settings)
-    no_path = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
-    (path, kept), infos = lax.scan(fit_next, (no_path, blank), jnp.arange(len(covs)))
-    return path, kept, combine_infos(infos)
-
-
-def _deviances(path: PrecisionFit, cov: Array, varies: Array) -> Array:
-    """tr SΘ − log det Θ at each penalty: −2 log-likelihood per row, less a constant.
-
-    Variables that never vary are left out. Their precision of 1/λ would always favour the least λ.
-    """
-
-    def of_fit(precision: Array) -> Array:
-        pivots = jnp.where(varies, jnp.diagonal(cholesky(precision)), 1)
-        return jnp.vdot(cov, precision) - 2 * jnp.log(pivots).sum()
-
-    return jax.vmap(of_fit)(path.precision)
-
-
-def _with_validity(info: Info, valid: Array) -> Info:
-    return combine_infos(info, make_info(error=jnp.zeros((), info.error.dtype), valid=valid))
-
-
-def _selection(
-    criterion: str,
-    path: PrecisionFit,
-    lams: Array,
-    scores: Array,
-    best: Array,
-    info: Info,
-    inputs: tuple[Array, ...],
-) -> GraphSelection:
-    """The result. If any fit failed the choice means nothing, and the chosen fit fails too."""
-    fit = jax.tree.map(lambda leaf: leaf[best], path)
-    failed = has_failed(info.status)
-    fit_info = jax.tree.map(lambda all_, own: jnp.where(failed, all_, own), info, fit.info)
-    fit, lam, scores, n_edges = blank_if_failed(
-        info, (fit, lams[best], scores, path.n_edges), inputs
+    could_grow = trials.fit.n_edges[best] < math.comb(len(cov), 2)
+    return pick(
+        "stars",
+        trials,
+        (cov, lams),
+        scores,
+        best,
+        valid=all_valid(STARS_RULES, max_instability=max_instability),
+        wants_lower=stable.all() & (lams.min() < lams.max()) & could_grow,
+        wants_higher=~stable.any(),
     )
-    return GraphSelection(
-        fit=replace(fit, info=fit_info),
-        lam=lam,
-        lams=lams,
-        scores=scores,
-        n_edges=n_edges,
-        criterion=criterion,
-        info=info,
-    )
+
+
+def _deviance(precision: Array, cov: Array, whole: Array) -> Array:
+    """tr SΘ − log det Θ: −2 log-likelihood per row, less a constant.
+
+    Variables that are constant in the `whole` data are left out. Their precision of 1/λ would
+    always favour the least λ.
+    """
+    pivots = jnp.where(jnp.diagonal(whole) > 0, jnp.diagonal(cholesky(precision)), 1)
+    return jnp.vdot(cov, precision) - 2 * jnp.log(pivots).sum()
+
+
+def _is_first_of_several(lams: Array, best: Array) -> Array:
+    return (lams[best] == lams.max()) & (lams.min() < lams.max())

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxreg._core.arguments import as_parameter, as_static_count, require_affordable
+from jaxreg._core.arguments import as_parameter, as_static_count
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import nan_where
 from jaxreg._core.reporting import checked, require_valid
@@ -15,7 +15,7 @@ from jaxreg._core.validity import all_valid, valid_entries
 from jaxreg._data.labels import reads_labels
 from jaxreg._data.moments import Moments
 from jaxreg._glasso.advice import graph_advice, penalty_rules
-from jaxreg._glasso.api import as_covariance, as_settings
+from jaxreg._glasso.api import as_covariance, as_settings, require_room_for_graphs
 from jaxreg._glasso.fit import Settings, finish, solve_problem, standard_form, symmetric_part
 from jaxreg._glasso.fixed_point import cold_start
 from jaxreg._glasso.result import PrecisionFit
@@ -95,7 +95,8 @@ def glasso_path(
     matrix = as_covariance(cov)
     settings = as_settings(penalize_diagonal, tol, max_iter, matrix.dtype)
     given = None if lams is None else as_parameter("lams", lams, matrix.dtype, (None,))
-    require_affordable_path(given, len(matrix))
+    n_lams = N_LAMS if given is None else len(given)
+    require_room_for_graphs("glasso_path", len(matrix), 2 * n_lams, "lams")
     return checked(
         "glasso_path",
         lambda: fit_path(matrix, default_grid(matrix) if given is None else given, settings),
@@ -106,12 +107,6 @@ def glasso_path(
         tol=settings.tol,
         max_iter=settings.max_iter,
     )
-
-
-def require_affordable_path(lams: Array | None, p: int) -> None:
-    """Refuse a path whose matrices would not fit in memory."""
-    shape = (N_LAMS if lams is None else len(lams), p, p)
-    require_affordable("the path", shape, "pass fewer lams, or fewer variables")
 
 
 def default_grid(cov: Array) -> Array:

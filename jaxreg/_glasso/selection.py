@@ -12,8 +12,8 @@ from jaxreg._core.arguments import (
     require_option,
 )
 from jaxreg._core.reporting import checked
-from jaxreg._core.results import Status
-from jaxreg._data.labels import reads_labels
+from jaxreg._core.results import Status, is_concrete
+from jaxreg._data.labels import column_names, reads_labels
 from jaxreg._data.moments import (
     Data,
     Moments,
@@ -26,19 +26,23 @@ from jaxreg._data.moments import (
     padded,
 )
 from jaxreg._data.padding import pad_rows
+from jaxreg._glasso import criteria
 from jaxreg._glasso.advice import graph_advice, penalty_rules
-from jaxreg._glasso.api import as_settings
-from jaxreg._glasso.criteria import RULES, by_cross_validation, by_ebic, by_stars
-from jaxreg._glasso.path import default_grid, fit_path, require_affordable_path
+from jaxreg._glasso.api import as_settings, require_room_for_graphs
+from jaxreg._glasso.cautions import warn_of_constants, warn_of_failed_refits, warn_of_grid
+from jaxreg._glasso.fit import Settings
+from jaxreg._glasso.path import N_LAMS, default_grid
 from jaxreg._glasso.result import GraphSelection
 from jaxreg._glasso.subsets import (
+    Subsets,
     fold_covariances,
     subsample_covariances,
     subsample_size,
     whole_covariance,
 )
+from jaxreg._glasso.trials import Picked, try_grid
 from jaxreg._resampling.folds import as_folds
-from jaxreg._resampling.selection import warn_if_grid_ends_early
+from jaxreg._resampling.selection import Choice, on_a_long_enough_grid, stretched
 
 
 @reads_labels
@@ -58,21 +62,24 @@ def glasso_select(
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
 ) -> GraphSelection:
-    """Fit `glasso_path`, and choose one graph by EBIC, cross-validation or StARS.
+    """Fit `glasso` along a grid, and choose one graph by EBIC, cross-validation or StARS.
 
     - "ebic" minimises n(tr SΘ − log det Θ) + E(log n + 4γ log p), for E edges.
     - "cv" minimises the mean over folds of tr SΘ − log det Θ, with S from the test rows, centred
-      and scaled as the training rows were. It aims at prediction, and keeps many weak edges. A
-      plain call warns if the best penalty is the smallest and the score is still clearly falling.
+      and scaled as the training rows were. It aims at prediction, and keeps many weak edges.
     - "stars" refits on subsamples of 10√n rows (0.8n up to n = 144). If a fraction θ of them hold
       an edge, the instability is the mean of 2θ(1 − θ) over all pairs, and a penalty's score is the
       worst instability at or above it. The smallest penalty within `max_instability` is chosen,
       or the largest if there is none.
 
+    A plain call warns if the choice is an end of the grid, and a penalty beyond it might be better.
+    It also warns of a fold or subsample that has no fit, or in which a variable is constant.
+
     Args:
         key: A random key. EBIC needs none, and for "cv" None gives contiguous folds.
         data: Observations in rows, shape (n, p); for EBIC also `Moments`.
-        lams: Penalties, shape (m,), in any order. By default those of `glasso_lams`.
+        lams: Penalties, shape (m,), in any order. By default those of `glasso_lams`; where that
+            grid ends too soon for "cv", as many points from the same start to a lower end.
         criterion: "ebic", "cv" or "stars" (static).
         gamma: EBIC's γ ≥ 0. Zero gives BIC, and larger values give fewer edges.
         n_folds: How many folds "cv" uses (static); by default 5, or as many as `folds` has.
@@ -92,9 +99,9 @@ def glasso_select(
     Examples:
         >>> import jaxreg, numpy as np
         >>> cov = np.array([[1.0, 0.5, 0.0], [0.5, 1.0, 0.0], [0.0, 0.0, 1.0]])
-        >>> chosen = jaxreg.glasso_select(None, jaxreg.Moments(cov=cov, n=100), [0.6, 0.4, 0.1])
+        >>> chosen = jaxreg.glasso_select(None, jaxreg.Moments(cov=cov, n=100), [0.6, 0.1, 0.0])
         >>> print(chosen.lam, chosen.fit.n_edges)
-        0.1 1
+        0.0 1
 
     Source:
         Foygel and Drton (2010), NeurIPS 23; Liu, Roeder and Wasserman (2010), NeurIPS 23.
@@ -110,40 +117,44 @@ def glasso_select(
     weight = as_parameter("gamma", gamma, dtype)
     bound = as_parameter("max_instability", max_instability, dtype)
     n_subsamples = as_static_count("n_subsamples", n_subsamples, least=2)
-    require_affordable_path(own_grid, p)
+    n_subsets = n_subsamples if criterion == "stars" else 0
+    if criterion == "cv":
+        row_folds, n_subsets = as_folds(key, n, n_folds, folds)
+    # Each penalty keeps a fit of two matrices, and each subset its covariances and one fit.
+    n_kept = 2 * (N_LAMS if own_grid is None else len(own_grid)) + 4 * n_subsets
+    require_room_for_graphs("glasso_select", p, n_kept, "lams, folds or subsamples")
 
-    def select() -> GraphSelection:
-        if criterion == "cv":  # This may refuse the folds, so it comes before any compiling.
-            row_folds, count = as_folds(key, n, n_folds, folds)
+    def select() -> Picked:
         rows: Any = padded(given, key, folds, own_grid, settings, weight, bound)
         if isinstance(rows, Moments):  # Its n is static, and would be compiled in.
             rows = Moments(cov=rows.cov, n=1)
         cov = whole_covariance(rows, standardize)
         grid = default_grid(cov) if own_grid is None else own_grid
         if criterion == "ebic":
-            n_rows = as_parameter("n", n, dtype)
-            return by_ebic(fit_path(cov, grid, settings), cov, grid, n_rows, weight)
+            trials = try_grid(grid, cov, None, settings, measure=criteria.own_deviance)
+            return criteria.by_ebic(trials, cov, grid, as_parameter("n", n, dtype), weight)
         if criterion == "stars":
             assert key is not None
-            covs = subsample_covariances(
-                key, rows, subsample_size(n), standardize, n_subsamples=n_subsamples
+            subsets = subsample_covariances(
+                key, rows, cov, subsample_size(n), standardize, n_subsamples=n_subsets
             )
-            return by_stars(cov, covs, grid, settings, bound)
-        if isinstance(rows, PaddedRows):
-            row_folds = pad_rows(row_folds, len(rows.rows))
-        training, test = fold_covariances(rows, row_folds, standardize, n_folds=count)
-        selection, choice = by_cross_validation(cov, training, test, grid, settings)
-        warn_if_grid_ends_early("glasso_select", choice)
-        return selection
+            if not penalize_diagonal:  # Otherwise a constant variable has a fit, with no edges.
+                warn_of_constants(criterion, subsets.is_constant, column_names(data))
+            trials = try_grid(grid, cov, subsets, settings, measure=criteria.instability)
+            return criteria.by_stars(trials, cov, grid, bound)
+        in_fold = pad_rows(row_folds, len(rows.rows)) if isinstance(rows, PaddedRows) else row_folds
+        subsets = fold_covariances(rows, cov, in_fold, standardize, n_folds=n_subsets)
+        warn_of_constants(criterion, subsets.is_constant, column_names(data))
+        return _cross_validate(grid, cov, subsets, settings, own_grid is None)
 
-    return checked(
+    picked = checked(
         "glasso_select",
         select,
         {
             **graph_advice(settings, dtype, "the smallest of lams"),
             Status.INVALID_INPUT: out_of_range(dtype),
         },
-        {**penalty_rules(settings), **RULES},
+        {**penalty_rules(settings), **criteria.STARS_RULES},
         **data_arrays(given),
         lams=own_grid,
         gamma=weight,
@@ -151,6 +162,29 @@ def glasso_select(
         tol=settings.tol,
         max_iter=settings.max_iter,
     )
+    if is_concrete(picked):
+        warn_of_grid(picked)
+        warn_of_failed_refits(picked)
+    return picked.selection
+
+
+def _cross_validate(
+    lams: Array, cov: Array, folds: Subsets, settings: Settings, may_lengthen: bool
+) -> Picked:
+    def on_grid(lams: Array, cov: Array, *others: Any) -> tuple[Picked, Choice]:
+        trials = try_grid(lams, cov, *others, measure=criteria.held_out_deviances)
+        return criteria.by_cross_validation(trials, cov, lams)
+
+    def on_stretched_grid(inputs: tuple[Any, ...], stretch: Array) -> tuple[Picked, Choice]:
+        lams, *others = inputs
+        return on_grid(stretched(lams, stretch), *others)
+
+    inputs = lams, cov, folds, settings
+    if not may_lengthen:
+        return on_grid(*inputs)[0]
+    natural = criteria.natural_stretch(cov, lams)
+    picked, choice = on_a_long_enough_grid(on_stretched_grid, inputs, natural)
+    return picked._replace(wants_lower=choice.falling)
 
 
 def _require_suitable(data: Data, criterion: str, folds: ArrayLike | None) -> None:

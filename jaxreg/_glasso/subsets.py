@@ -4,6 +4,7 @@ Only these small programs depend on the number of rows. The solver sees covarian
 """
 
 import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +15,29 @@ from jaxreg._core.linalg import centre, mirror, nonzero_or_one, safe_sqrt
 from jaxreg._data.moments import Moments, PaddedRows, in_range
 from jaxreg._resampling.folds import folds_are_valid
 
-Rows = Array | PaddedRows
+Table = Array | PaddedRows
+
+
+class Subsets(NamedTuple):
+    """The folds or subsamples on which a criterion refits the graph.
+
+    A variable that is constant in a subset has no edges there, and no variance to fit. It keeps the
+    variance that it has in all the rows, so that it neither ends the fit nor sways the choice.
+
+    Attributes:
+        training: Their covariances, shape (s, p, p).
+        test: For folds, the covariances of the other rows about the training mean; NaN for an
+            empty fold.
+        is_constant: Which variables are constant in a subset but not in all rows, shape (s, p).
+    """
+
+    training: Array
+    test: Array | None
+    is_constant: Array
 
 
 @core
-def whole_covariance(data: Rows | Moments, standardize: bool) -> Array:
+def whole_covariance(data: Table | Moments, standardize: bool) -> Array:
     """The covariance or correlation matrix of all the rows; NaN if they are not valid."""
     if isinstance(data, Moments):
         # Standardising would hide a negative variance.
@@ -30,19 +49,16 @@ def whole_covariance(data: Rows | Moments, standardize: bool) -> Array:
 
 @core
 def fold_covariances(
-    data: Rows, folds: Array, standardize: bool, *, n_folds: int
-) -> tuple[Array, Array]:
-    """Each fold's training covariance, and its test rows' about the training mean.
-
-    Both have shape (n_folds, p, p). The test covariance of an empty fold is NaN.
-    """
+    data: Table, whole: Array, folds: Array, standardize: bool, *, n_folds: int
+) -> Subsets:
+    """The rows without each fold in turn, and that fold's own."""
     rows, is_real = _unpadded(data)
 
     def of_fold(fold: Array) -> tuple[Array, Array]:
         return _covariances(rows, is_real & (folds != fold), is_real & (folds == fold), standardize)
 
     training, test = lax.map(of_fold, jnp.arange(n_folds, dtype=jnp.int32))
-    return jnp.where(folds_are_valid(folds, n_folds), training, jnp.nan), test
+    return _subsets(whole, jnp.where(folds_are_valid(folds, n_folds), training, jnp.nan), test)
 
 
 def subsample_size(n: int) -> int:
@@ -52,9 +68,9 @@ def subsample_size(n: int) -> int:
 
 @core
 def subsample_covariances(
-    key: Array, data: Rows, size: int, standardize: bool, *, n_subsamples: int
-) -> Array:
-    """Covariances of `size` rows drawn without replacement, shape (n_subsamples, p, p)."""
+    key: Array, data: Table, whole: Array, size: int, standardize: bool, *, n_subsamples: int
+) -> Subsets:
+    """Subsamples of `size` rows, drawn without replacement."""
     rows, is_real = _unpadded(data)
 
     def draws_for(row: Array) -> Array:
@@ -66,10 +82,22 @@ def subsample_covariances(
         return _covariances(rows, chosen, chosen, standardize)[0]
 
     # Each row has a key of its own, so that padding changes no draw.
-    return lax.map(of_subsample, jax.vmap(draws_for, out_axes=1)(jnp.arange(len(rows))))
+    draws = jax.vmap(draws_for, out_axes=1)(jnp.arange(len(rows)))
+    return _subsets(whole, lax.map(of_subsample, draws), None)
 
 
-def _unpadded(data: Rows) -> tuple[Array, Array]:
+def _subsets(whole: Array, training: Array, test: Array | None) -> Subsets:
+    variances = jnp.diagonal(whole)
+    is_constant = (jnp.diagonal(training, axis1=1, axis2=2) == 0) & (variances > 0)[None]
+
+    def isolated(covs: Array) -> Array:
+        involved = is_constant[:, :, None] | is_constant[:, None, :]
+        return jnp.where(involved, jnp.diag(variances)[None], covs)
+
+    return Subsets(isolated(training), None if test is None else isolated(test), is_constant)
+
+
+def _unpadded(data: Table) -> tuple[Array, Array]:
     if isinstance(data, PaddedRows):
         return data.rows, jnp.arange(len(data.rows), dtype=jnp.int32) < data.n
     return data, jnp.ones(len(data), bool)

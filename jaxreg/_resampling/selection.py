@@ -16,7 +16,7 @@ from jaxreg._core.arguments import as_floats, require_option
 from jaxreg._core.compiling import core, precise
 from jaxreg._core.linalg import nonzero_or_one, safe_sqrt
 from jaxreg._core.reporting import ConvergenceWarning, warn
-from jaxreg._core.results import is_concrete
+from jaxreg._core.results import is_concrete, is_plain
 
 T = TypeVar("T")
 
@@ -117,8 +117,7 @@ def choose(fold_errors: Array, shares: Array, lams: Array) -> Choice:
     near_best = mean <= mean[best] + _standard_error(errors[:, best], shares)
 
     last = jnp.argmin(lams)
-    # The last step of a fine grid is too short to show a trend, so look back to twice its λ.
-    earlier = jnp.argmin(jnp.where(lams >= jnp.minimum(2 * lams[last], lams.max()), lams, jnp.inf))
+    earlier = before_the_end(lams)
     fall = mean[earlier] - mean[last]
     rate = fall / jnp.abs(mean[earlier]) / jnp.log2(lams[earlier] / lams[last])
     folds_agree = fall > 2 * _standard_error(errors[:, earlier] - errors[:, last], shares)
@@ -133,6 +132,11 @@ def choose(fold_errors: Array, shares: Array, lams: Array) -> Choice:
     )
 
 
+def before_the_end(lams: Array) -> Array:
+    """The index nearest twice the smallest λ. A fine grid's last step is too short for a trend."""
+    return jnp.argmin(jnp.where(lams >= jnp.minimum(2 * lams.min(), lams.max()), lams, jnp.inf))
+
+
 def _largest_where(allowed: Array, lams: Array) -> Array:
     return lax.argmax(jnp.where(allowed, lams, -1), 0, jnp.int32)
 
@@ -145,13 +149,15 @@ def _standard_error(errors: Array, shares: Array) -> Array:
     return unit * safe_sqrt(shares @ (deviations / unit) ** 2 / degrees_of_freedom)
 
 
+@core
 def stretched(lams: Array, stretch: Array) -> Array:
     """A falling geometric grid with the same start and length, that ends `stretch` times as low."""
     return lams * stretch ** jnp.linspace(0, 1, len(lams), dtype=lams.dtype)
 
 
 class _Search(NamedTuple):
-    kept: Any
+    """The choice and the stretch of the best grid so far, and the next stretch; 0 if none."""
+
     choice: Choice
     stretch: Array
     next_stretch: Array
@@ -172,33 +178,26 @@ def on_a_long_enough_grid(
         inputs: A pytree of arrays, in which the result is differentiable.
         natural_stretch: The stretch that the scales of the data suggest.
     """
+    if is_plain((inputs, natural_stretch)):
+        return _search_in_python(validate, inputs, natural_stretch)
 
     def search(inputs: Any, natural: Array) -> tuple[T, Choice, Array]:
-        def try_next(now: _Search) -> _Search:
+        def try_next(state: tuple[T, _Search]) -> tuple[T, _Search]:
+            kept, now = state
             result, choice = validate(inputs, now.next_stretch)
-            gain = jnp.where(now.choice.at_end, _SMALL_GAIN, _LARGE_GAIN).astype(natural.dtype)
-            better = now.choice.least - choice.least > gain * jnp.abs(now.choice.least)
-            better |= now.n_grids == 0
-            kept, kept_choice, stretch = jax.tree.map(
-                lambda new, old: jnp.where(better, new, old),
-                (result, choice, now.next_stretch),
-                (now.kept, now.choice, now.stretch),
-            )
-            suspect = choice.level_at_end & (natural * _SUSPECT < now.next_stretch)
-            further = jnp.minimum(natural, now.next_stretch / _EXTENSION)
-            again = better & (choice.falling | suspect)
-            next_stretch = jnp.where(again, further, 0)
-            return _Search(kept, kept_choice, stretch, next_stretch, now.n_grids + 1)
+            better, now = _judge_grid(now, choice, natural)
+            return jax.tree.map(lambda new, old: jnp.where(better, new, old), result, kept), now
+
+        def unfinished(state: tuple[T, _Search]) -> Array:
+            _, now = state
+            return now.next_stretch > 0
 
         one = jnp.ones_like(natural)
         shapes = jax.eval_shape(validate, inputs, one)
         blank, no_choice = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
-        end = lax.while_loop(
-            lambda now: (now.next_stretch > 0) & (now.n_grids < _MOST_GRIDS),
-            try_next,
-            _Search(blank, no_choice, one, one, jnp.int32(0)),
-        )
-        return end.kept, end.choice, end.stretch
+        start = blank, _Search(no_choice, one, one, jnp.int32(0))
+        kept, end = lax.while_loop(unfinished, try_next, start)
+        return kept, end.choice, end.stretch
 
     differentiable_search = jax.custom_jvp(search)
 
@@ -210,6 +209,41 @@ def on_a_long_enough_grid(
 
     result, choice, _ = differentiable_search(inputs, lax.stop_gradient(natural_stretch))
     return result, choice
+
+
+def _search_in_python(
+    validate: Callable[[Any, Array], tuple[T, Choice]], inputs: Any, natural: Array
+) -> tuple[T, Choice]:
+    """Each grid is then a plain call, which shares its program and can show its progress."""
+    one: Any = np.ones((), natural.dtype)
+    no_grids: Any = np.int32(0)
+    kept, choice = validate(inputs, one)
+    _, now = _judge_grid(_Search(choice, one, one, no_grids), choice, natural)
+    while np.asarray(now.next_stretch) > 0:
+        result, choice = validate(inputs, now.next_stretch)
+        better, now = _judge_grid(now, choice, natural)
+        kept = result if better else kept
+    return kept, now.choice
+
+
+@core
+def _judge_grid(now: _Search, choice: Choice, natural: Array) -> tuple[Array, _Search]:
+    """Whether the grid that has just given `choice` is the best so far, and what to try next."""
+    gain = jnp.where(now.choice.at_end, _SMALL_GAIN, _LARGE_GAIN).astype(natural.dtype)
+    better = now.choice.least - choice.least > gain * jnp.abs(now.choice.least)
+    better |= now.n_grids == 0
+    kept_choice, stretch = jax.tree.map(
+        lambda new, old: jnp.where(better, new, old),
+        (choice, now.next_stretch),
+        (now.choice, now.stretch),
+    )
+    # A longer grid that does no better shows that the shorter one did not end too soon.
+    settled = ~better & jnp.isfinite(choice.least)
+    kept_choice = kept_choice._replace(falling=kept_choice.falling & ~settled)
+    suspect = choice.level_at_end & (natural * _SUSPECT < now.next_stretch)
+    further = jnp.minimum(natural, now.next_stretch / _EXTENSION)
+    again = better & (choice.falling | suspect) & (now.n_grids + 1 < _MOST_GRIDS)
+    return better, _Search(kept_choice, stretch, jnp.where(again, further, 0), now.n_grids + 1)
 
 
 def warn_if_grid_ends_early(function: str, choice: Choice) -> None:

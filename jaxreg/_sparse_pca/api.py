@@ -5,7 +5,13 @@ import math
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxreg._core.arguments import as_parameter, as_stopping, as_traced_count, require_option
+from jaxreg._core.arguments import (
+    as_parameter,
+    as_stopping,
+    as_traced_count,
+    require_option,
+    require_room,
+)
 from jaxreg._core.reporting import checked, require_valid
 from jaxreg._data.labels import reads_labels
 from jaxreg._data.moments import Data, Moments, as_data, data_arrays, data_dtype, data_shape, padded
@@ -68,6 +74,7 @@ def spca(
     request = _request(
         data, n_components, lam, criterion, max_nonzero, n_rounds, standardize, tol, max_iter, ridge
     )
+    _require_room_for_paths(data, request.k)
     return checked(
         "spca",
         lambda: fit_with_covariance(padded(data, request), request, adaptive=False),
@@ -125,6 +132,7 @@ def sas_pca(
     request = _request(
         data, n_components, lam, criterion, max_nonzero, n_rounds, standardize, tol, max_iter
     )
+    _require_room_for_paths(data, request.k)
     return checked(
         "sas_pca",
         lambda: fit_with_covariance(padded(data, request), request, adaptive=True),
@@ -202,17 +210,26 @@ def gas_pca(
     )
 
 
-def require_noise_left(data: Data, n_components: int) -> None:
+def require_factor_kernel(data: Data, n_components: int) -> None:
     """Refuse a factor kernel that the shape of the data alone rules out."""
     n, p = data_shape(data)
-    if as_component_count(data, n_components) >= min(n - 1, p):
+    k = as_component_count(data, n_components)
+    if k >= min(n - 1, p):
         raise ValueError(f"{NO_NOISE_LEFT}, at most {min(n - 1, p)} here; it is {n_components}")
+    require_room(f"the factor kernel of {k} components", 2 * k * k * p, "lower n_components")
+
+
+def _require_room_for_paths(data: Data, k: int) -> None:
+    """Each component's lasso holds two matrices of order p, or on wide rows eight of order n."""
+    n, p = data_shape(data)
+    each = 8 * n * n if n < p and not isinstance(data, Moments) else 2 * p * p
+    require_room(f"the lassos of {k} components", k * each, "lower n_components")
 
 
 def _given_kernel(kernel: Kernel | ArrayLike | None, data: Data, request: Request) -> Kernel | None:
     """Check the kernel against the data. None stands for the factor kernel."""
     if kernel is None:
-        require_noise_left(data, request.k)
+        require_factor_kernel(data, request.k)
         return None
     p, k, dtype = data_shape(data)[1], request.k, data_dtype(data)
     if not isinstance(kernel, Kernel):

@@ -17,7 +17,9 @@ from sklearn.covariance import graphical_lasso
 import jaxreg
 from jaxreg import Status
 from jaxreg._glasso.api import as_settings
-from jaxreg._glasso.criteria import by_stars
+from jaxreg._glasso.criteria import by_stars, instability
+from jaxreg._glasso.subsets import Subsets
+from jaxreg._glasso.trials import try_grid
 from tests.glasso.graphs import assert_optimal, padded, sample_correlation
 from tests.problems import assert_derivative_matches_differences, no_compilation
 
@@ -25,6 +27,8 @@ FOLDER = Path(__file__).with_name("r_answers")
 R = json.loads((FOLDER / "selection.json").read_text())
 GLASSOFAST = json.loads((FOLDER / "precision.json").read_text())["cases"]
 X, LAMS = np.array(R["X"]), np.array(R["lams"])
+# Long enough that no criterion chooses an end of it.
+LONG = np.geomspace(4, 0.004, 8)
 CORR, KEY = np.corrcoef(X.T), jax.random.key(0)
 
 
@@ -84,7 +88,10 @@ def test_ebic_on_moments_equals_qgraph():
 def test_stars_equals_huge_on_its_subsamples_and_is_close_on_our_own():
     expected = np.maximum.accumulate(R["huge_stars"]["variability"]) / 2
     covs = np.stack([np.corrcoef(X[rows].T) for rows in R["huge_stars"]["subsamples"]])
-    same = by_stars(CORR, covs, LAMS, as_settings(True, None, None, float), np.asarray(0.05))
+    subsets = Subsets(covs, None, np.zeros(covs.shape[:2], bool))
+    settings = as_settings(True, None, None, float)
+    trials = try_grid(LAMS, CORR, subsets, settings, measure=instability)
+    same = by_stars(trials, CORR, LAMS, np.asarray(0.05)).selection
     # One edge that is all but zero, in one subsample, moves a score by up to 0.0015.
     assert_allclose(same.scores, expected, atol=0.0015)
     assert same.lam == R["huge_stars"]["lam"]
@@ -94,7 +101,9 @@ def test_stars_equals_huge_on_its_subsamples_and_is_close_on_our_own():
 
 
 def test_stars_takes_the_largest_penalty_if_none_is_stable():
-    assert jaxreg.glasso_select(KEY, X, LAMS, criterion="stars", max_instability=0).lam == LAMS[0]
+    with pytest.warns(jaxreg.ConvergenceWarning, match="none is within max_instability"):
+        chosen = jaxreg.glasso_select(KEY, X, LAMS, criterion="stars", max_instability=0)
+    assert chosen.lam == LAMS[0]
 
 
 @pytest.mark.parametrize("standardize", [False, True])
@@ -127,17 +136,83 @@ def test_a_key_gives_the_folds_of_make_folds():
     assert_array_equal(by_key.scores, given.scores)
 
 
-def test_cross_validation_warns_of_a_grid_that_ends_too_soon():
-    with pytest.warns(jaxreg.ConvergenceWarning, match="pass lams that end lower"):
-        jaxreg.glasso_select(KEY, X, np.geomspace(4, 1, 8), criterion="cv")
+@pytest.mark.parametrize("criterion", ["ebic", "cv", "stars"])
+def test_a_choice_at_either_end_of_the_grid_is_announced(criterion):
+    high, low = np.geomspace(2, 0.4, 8), np.geomspace(0.03, 0.01, 8)
+    for n, lams, advice in [(150, high, "end lower"), (15, low, "start higher")]:
+        with pytest.warns(jaxreg.ConvergenceWarning, match=f"pass lams that {advice}"):
+            jaxreg.glasso_select(KEY, X[:n], lams, criterion=criterion, standardize=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("penalize_diagonal", [True, False])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_cross_validation_lengthens_the_default_grid_for_unequal_units(penalize_diagonal, dtype):
+    def select(rows, lams=None):
+        options = {"criterion": "cv", "penalize_diagonal": penalize_diagonal}
+        return jaxreg.glasso_select(KEY, rows, lams, **options)
+
+    rows = dtype(X * np.repeat([100, 1], [2, 10]))
+    usual = np.asarray(jaxreg.glasso_lams(jaxreg.moments(rows)))
+    chosen, wide = select(rows), select(rows, usual[0] * np.geomspace(1, 1e-7, 30))
+    assert chosen.lam < usual[-1] / 10
+    assert_allclose(chosen.scores.min(), wide.scores.min(), atol=0.02)
+    if dtype == np.float64 and penalize_diagonal:
+        assert_allclose(jax.jit(select)(rows).scores, chosen.scores, rtol=1e-7)
+
+
+RARE = pd.DataFrame(X).add_prefix("v").assign(v11=1.0 * (np.arange(150) == 3))
+
+
+def test_a_variable_that_is_constant_in_some_subsamples_has_no_edges_there():
+    options = {"criterion": "stars", "standardize": True}
+    with pytest.warns(jaxreg.FailedFitWarning, match=r"column 'v11' in subsamples \d+, \d+"):
+        free = jaxreg.glasso_select(KEY, RARE, LAMS, penalize_diagonal=False, **options)
+    assert_optimal(free.fit, RARE.corr().to_numpy(), float(free.lam) * (1 - np.eye(12)))
+    assert free.lam == jaxreg.glasso_select(KEY, RARE, LAMS, **options).lam
+
+
+@pytest.mark.parametrize("penalize_diagonal", [True, False])
+def test_a_variable_that_is_constant_in_a_training_fold_does_not_sway_the_choice(penalize_diagonal):
+    def select(rows):
+        options = {"standardize": True, "penalize_diagonal": penalize_diagonal}
+        return jaxreg.glasso_select(None, rows, LONG, criterion="cv", **options)
+
+    with pytest.warns(jaxreg.FailedFitWarning, match="column 'v11' in the training rows of fold 0"):
+        chosen, in_other_units = select(RARE), select(RARE.assign(v11=1000 * RARE.v11))
+    assert chosen.info.ok
+    assert_allclose(in_other_units.scores, chosen.scores)
+    assert chosen.lam == select(RARE.assign(v11=np.cos(np.arange(150) ** 2))).lam
+
+
+@pytest.mark.parametrize(("criterion", "subset"), [("cv", "fold 0 "), ("stars", "subsamples ")])
+def test_a_subset_that_is_singular_spoils_only_the_penalty_of_zero(criterion, subset):
+    twins = np.c_[X[:, :11], X[:, 0] + (np.arange(150) == 3)]
+    options = {"criterion": criterion, "standardize": True}
+    options |= {"folds": np.arange(150) // 30} if criterion == "cv" else {}
+
+    def select(last):
+        return jaxreg.glasso_select(KEY, twins, np.r_[LAMS[:7], last], **options)
+
+    with pytest.warns(jaxreg.FailedFitWarning, match=f"no fit to .*{subset}.*penalties up to 0,"):
+        chosen = select(0)
+    assert chosen.info.ok
+    assert_allclose(chosen.scores[:7], select(1e-4).scores[:7])
+    assert np.isinf(chosen.scores[7]) == (criterion == "cv")
+
+
+@pytest.mark.parametrize("criterion", ["ebic", "cv", "stars"])
+def test_thousands_of_variables_are_refused_at_once(criterion):
+    with no_compilation(), pytest.raises(ValueError, match=r"on 5000 variables would hold .* GB"):
+        jaxreg.glasso_select(KEY, np.eye(20, 5000), criterion=criterion)
 
 
 @pytest.mark.parametrize("criterion", ["ebic", "cv", "stars"])
 def test_names_are_kept_and_a_new_number_of_rows_compiles_nothing(criterion):
     frame = pd.DataFrame(X, columns=list("abcdefghijkl"))
-    jaxreg.glasso_select(KEY, frame, LAMS, criterion=criterion)
+    jaxreg.glasso_select(KEY, frame, LONG, criterion=criterion)
     with no_compilation():
-        chosen = jaxreg.glasso_select(KEY, frame[:131], LAMS, criterion=criterion)
+        chosen = jaxreg.glasso_select(KEY, frame[:131], LONG, criterion=criterion)
     table = chosen.fit.to_frame()
     assert chosen.names == tuple(table.index) == tuple(table.columns) == tuple(frame)
     assert_array_equal(table, chosen.fit.precision)
@@ -193,7 +268,7 @@ def test_under_jit_nothing_is_padded_and_the_answer_is_the_same(criterion):
     @jax.jit
     def select(key, rows, folds):
         given = {"folds": folds} if criterion == "cv" else {}
-        return jaxreg.glasso_select(key, rows, LAMS, criterion=criterion, **given)
+        return jaxreg.glasso_select(key, rows, LONG, criterion=criterion, **given)
 
     folds = np.arange(150) % 5
     assert_allclose(select(KEY, X, folds).scores, select.__wrapped__(KEY, X, folds).scores, 1e-7)

@@ -98,3 +98,18 @@ def test_a_kernel_too_large_to_hold_is_refused_before_any_work():
 
     with pytest.raises(ValueError, match=r"past the limit.*factor kernel"):
         jax.eval_shape(build, jax.ShapeDtypeStruct((20, 200_000), float))
+
+
+@pytest.mark.parametrize(
+    ("call", "shape"),
+    [
+        (lambda X: kernels.bootstrap(KEY, X, 1000), (1500, 1500)),
+        (lambda X: kernels.glasso(kernels.bootstrap(KEY, X, 3), 0.01), (60, 15000)),
+        (lambda X: jaxreg.gas_pca(X, 400), (500, 10000)),
+        (lambda X: jaxreg.spca(X, 1000), (1500, 1500)),
+        (lambda X: jaxreg.sas_pca(X, 900), (1000, 3000)),
+    ],
+)
+def test_a_small_table_cannot_ask_for_tens_of_gigabytes(call, shape):
+    with pytest.raises(ValueError, match=r"would hold .* GB .*components"):
+        jax.eval_shape(call, jax.ShapeDtypeStruct(shape, float))

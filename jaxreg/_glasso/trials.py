@@ -1,0 +1,108 @@
+"""What every criterion shares: fit all rows and each subset along a grid, and keep one graph."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg._core.batching import map_in_groups
+from jaxreg._core.compiling import core
+from jaxreg._core.derivatives import blank_if_failed
+from jaxreg._core.results import Info, combine_infos, has_failed, make_info
+from jaxreg._glasso.fit import Settings, fit_graph
+from jaxreg._glasso.result import GraphSelection, PrecisionFit
+from jaxreg._glasso.subsets import Subsets
+
+# Of the covariance of all rows and its fit, and then of the subsets and their fits, if any.
+Measure = Callable[..., Array]
+
+
+class Trial(NamedTuple):
+    """At one penalty, or along axis 0 at each of a grid.
+
+    Attributes:
+        fit: The fit to all rows.
+        measure: What the criterion keeps of that fit and of the subsets'.
+        refits: The diagnostics of each subset's fit.
+    """
+
+    fit: PrecisionFit
+    measure: Array
+    refits: Info
+
+
+class Picked(NamedTuple):
+    """A selection, and what a plain call warns of.
+
+    Attributes:
+        wants_lower: Whether a penalty below the grid might be better than the one chosen.
+        wants_higher: Likewise for a penalty above it.
+        failed: Which subsets have no fit at each penalty, shape (m, s).
+    """
+
+    selection: GraphSelection
+    wants_lower: Array
+    wants_higher: Array
+    failed: Array
+
+    @property
+    def info(self) -> Info:
+        return self.selection.info
+
+
+@core
+def try_grid(
+    lams: Array, cov: Array, subsets: Subsets | None, settings: Settings, *, measure: Measure
+) -> Trial:
+    """A trial at each penalty. The subsets' fits are dropped as soon as they are measured."""
+    return map_in_groups(lambda lam: _try_penalty(lam, cov, subsets, settings, measure), lams, 1)
+
+
+def _try_penalty(
+    lam: Array, cov: Array, subsets: Subsets | None, settings: Settings, measure: Measure
+) -> Trial:
+    # One loop fits the subsets and then all rows, so that the solver is compiled once.
+    covs = cov[None] if subsets is None else jnp.concatenate([subsets.training, cov[None]])
+    fits = map_in_groups(lambda each: fit_graph(each, lam, settings, method="glasso"), covs, 1)
+    fit, refits = jax.tree.map(lambda x: x[-1], fits), jax.tree.map(lambda x: x[:-1], fits)
+    return Trial(fit, measure(cov, fit, subsets, refits), refits.info)
+
+
+def pick(
+    criterion: str,
+    trials: Trial,
+    inputs: tuple[Array, Array],
+    scores: Array,
+    best: Array,
+    *,
+    valid: ArrayLike = True,
+    wants_lower: Array,
+    wants_higher: Array,
+) -> Picked:
+    """Keep the fit at index `best`, given the covariance and the grid as `inputs`.
+
+    The choice fails if a fit to all rows did, or if failed refits leave no penalty with a score.
+    """
+    (_, lams), path = inputs, trials.fit
+    failed_refits = has_failed(trials.refits.status)
+    excused = failed_refits & jnp.isfinite(scores).any()
+    refits = jax.tree.map(lambda leaf: jnp.where(excused, 0, leaf), trials.refits)
+    options = make_info(error=jnp.zeros((), scores.dtype), valid=valid)
+    info = combine_infos(path.info, refits, options)
+
+    fit = jax.tree.map(lambda leaf: leaf[best], path)
+    failed = has_failed(info.status)
+    fit_info = jax.tree.map(lambda all_, own: jnp.where(failed, all_, own), info, fit.info)
+    values = {"lam": lams[best], "scores": scores, "n_edges": path.n_edges}
+    fit, values = blank_if_failed(info, (fit, values), inputs)
+    selection = GraphSelection(
+        fit=replace(fit, info=fit_info), lams=lams, criterion=criterion, info=info, **values
+    )
+    # No penalty is below 0, and no graph is sparser than the empty one.
+    return Picked(
+        selection, wants_lower & (lams.min() > 0), wants_higher & (fit.n_edges > 0), failed_refits
+    )
