@@ -27,7 +27,7 @@ from jaxreg._data.labels import (
 from jaxreg._data.moments import Moments
 from jaxreg._pca.api import PCAFit
 from jaxreg._resampling.rows import as_rows, take_rows
-from jaxreg._resampling.running import Lanes, as_plan, run
+from jaxreg._resampling.running import Calls, as_plan, run
 from jaxreg._short_lists.align import align
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ def stability(
         return _count(*stacks[0], _info_of(fit).status, estimate_of(model))
 
     shared = key, arrays, model.loadings if isinstance(model, PCAFit) else None
-    halves = Lanes(refit, draw_half, shared, np.arange(2 * n_pairs, dtype=np.int32))
+    halves = Calls(refit, draw_half, shared, np.arange(2 * n_pairs, dtype=np.int32))
     counted = run([halves], plan, count)
     _report_refits(counted["info"])
     return with_names(Stability(fit=fit, **counted), _names_for(model, data))
