@@ -31,9 +31,9 @@ def warn_of_grid(picked: Picked) -> None:
             ConvergenceWarning,
         )
     if picked.wants_higher:
-        why = "none is within max_instability" if criterion == "stars" else "it scores best"
+        why = "none is within max_instability" if criterion == "stars" else _AT_THE_END[criterion]
         warn(
-            f"glasso_select: the chosen penalty is the largest of the grid, as {why}, and its "
+            f"glasso_select: the chosen penalty is the largest of the grid, where {why}, and its "
             "graph still has edges; pass lams that start higher",
             ConvergenceWarning,
         )

@@ -35,7 +35,11 @@ def by_ebic(trials: Trial, cov: Array, lams: Array, n: Array, gamma: Array) -> P
     cost_per_edge = jnp.log(n) + 4 * gamma * math.log(len(cov))
     scores = n * trials.measure + cost_per_edge * trials.fit.n_edges.astype(cov.dtype)
     best = jnp.argmax(jnp.where(scores == scores.min(), lams, -1))
-    is_falling = scores[before_the_end(lams)] - scores[best] > _NOTABLE_EBIC
+
+    def falls_to_the_least(grid: Array) -> Array:
+        fall = scores[before_the_end(grid)] - scores[best]
+        return (grid[best] == grid.min()) & (fall > _NOTABLE_EBIC)
+
     return pick(
         "ebic",
         trials,
@@ -43,8 +47,8 @@ def by_ebic(trials: Trial, cov: Array, lams: Array, n: Array, gamma: Array) -> P
         scores,
         best,
         valid=all_valid(gamma=gamma),
-        wants_lower=(lams[best] == lams.min()) & is_falling,
-        wants_higher=_is_first_of_several(lams, best),
+        wants_lower=falls_to_the_least(lams),
+        wants_higher=falls_to_the_least(1 / lams),
     )
 
 
@@ -62,7 +66,8 @@ def by_cross_validation(trials: Trial, cov: Array, lams: Array) -> tuple[Picked,
     scores = jnp.where(jnp.isnan(scores), jnp.inf, scores)
     # A deviance has no natural zero, but its change over p is the relative change in a variance of
     # prediction. That is the scale on which errors are compared, within a grid and between grids.
-    choice = choose(1 + (fold_loss - scores.min()) / p, counts.astype(cov.dtype), lams)
+    errors, shares = 1 + (fold_loss - scores.min()) / p, counts.astype(cov.dtype)
+    choice = choose(errors, shares, lams)
     variance = jnp.exp(lax.stop_gradient(scores).min() / p)
     picked = pick(
         "cv",
@@ -71,7 +76,7 @@ def by_cross_validation(trials: Trial, cov: Array, lams: Array) -> tuple[Picked,
         scores,
         choice.best,
         wants_lower=choice.falling,
-        wants_higher=_is_first_of_several(lams, choice.best),
+        wants_higher=choose(errors, shares, 1 / lams).falling,
     )
     least = jnp.where(has_failed(picked.selection.info.status), jnp.inf, variance)
     return picked, choice._replace(least=least)
@@ -126,7 +131,3 @@ def _deviance(precision: Array, cov: Array, whole: Array) -> Array:
     """
     pivots = jnp.where(jnp.diagonal(whole) > 0, jnp.diagonal(cholesky(precision)), 1)
     return jnp.vdot(cov, precision) - 2 * jnp.log(pivots).sum()
-
-
-def _is_first_of_several(lams: Array, best: Array) -> Array:
-    return (lams[best] == lams.max()) & (lams.min() < lams.max())
