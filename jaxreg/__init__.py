@@ -12,29 +12,33 @@ from jaxreg._core.reporting import (
 )
 from jaxreg._core.results import Info, Status
 from jaxreg._data.basis import polynomial_basis
-from jaxreg._data.design import LinearFit
+from jaxreg._data.linear_fit import LinearFit
 from jaxreg._data.moments import Moments, moments
 from jaxreg._glasso.api import PrecisionFit, glasso, quic
 from jaxreg._glasso.path import glasso_lams, glasso_path
 from jaxreg._glasso.result import GraphSelection
 from jaxreg._glasso.selection import glasso_select
-from jaxreg._glm.api import glm, glm_lams, glm_path
-from jaxreg._glm.cv import GLMCV, glm_cv
-from jaxreg._glm.result import GLMFit
 from jaxreg._inference.wald import FTest, TTest
 from jaxreg._kernels.forms import Kernel
 from jaxreg._kernels.loading_cov import LoadingCov
-from jaxreg._lasso.adaptive import adaptive_lasso
-from jaxreg._lasso.api import elastic_net, lasso, lasso_constrained, lasso_lams, lasso_path
-from jaxreg._lasso.cv import lasso_cv
-from jaxreg._lasso.from_gram import GramFit, gram_lasso, gram_lasso_path
-from jaxreg._lasso.results import LassoCV, LassoFit
 from jaxreg._least_squares.diagnostics import Diagnostics, ols_diagnostics
 from jaxreg._least_squares.ols import ols
 from jaxreg._least_squares.ols_fit import OLSFit
 from jaxreg._least_squares.pcr import PCRFit, pcr
 from jaxreg._least_squares.ridge import RidgeFit, RidgeRisk, ridge, ridge_constrained, ridge_risk
 from jaxreg._pca.api import PCAFit, pca
+from jaxreg._penalised.adaptive import adaptive_lasso
+from jaxreg._penalised.from_gram import GramFit, gram_lasso, gram_lasso_path
+from jaxreg._penalised.glm import glm, glm_cv, glm_lams, glm_path
+from jaxreg._penalised.lasso import (
+    elastic_net,
+    lasso,
+    lasso_constrained,
+    lasso_cv,
+    lasso_lams,
+    lasso_path,
+)
+from jaxreg._penalised.results import GLMCV, GLMFit, LassoCV, LassoFit
 from jaxreg._resampling.cross_validation import cross_predict, cross_validate
 from jaxreg._resampling.folds import make_folds
 from jaxreg._resampling.replicates import bootstrap, replicate

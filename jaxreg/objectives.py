@@ -24,12 +24,13 @@ from jaxreg._core.factorisations import cholesky
 from jaxreg._core.linalg import soft_threshold
 from jaxreg._core.reporting import checked, report
 from jaxreg._core.results import Info, is_concrete, make_info
+from jaxreg._core.sums import row_product
 from jaxreg._core.validity import NON_NEGATIVE, Rules, all_valid
 from jaxreg._data.design import as_sample, blank_deleted_rows
 from jaxreg._data.labels import reads_labels
 from jaxreg._data.moments import Moments
-from jaxreg._glm.objective import glm
 from jaxreg._kernels.forms import Kernel, as_kernel, quadratic_form
+from jaxreg._penalised.objective import glm
 
 if TYPE_CHECKING:
     import optax
@@ -326,7 +327,7 @@ def _rss(coef: Array, intercept: Array, X: Array, y: Array, weights: Array | Non
     if weights is not None:
         X, y = (blank_deleted_rows(finite_or_zero(values), weights) for values in (X, y))
     residual = y - intercept - X @ coef
-    return residual @ (residual if weights is None else weights * residual)
+    return row_product(residual, residual if weights is None else weights * residual)
 
 
 def _l1(coef: Array, lam: Array, weights: Array | None = None) -> Array:

@@ -7,11 +7,43 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
 
 from jaxreg._core.compiling import precise
 from jaxreg._core.results import Info, has_failed
 
 T = TypeVar("T")
+
+
+def with_derivatives_of(function: Callable[..., T], route: Callable[..., T]) -> Callable[..., T]:
+    """`function`, whose value comes by an equivalent `route` unless it is differentiated."""
+    joined = jax.custom_jvp(route)
+
+    @functools.partial(joined.defjvp, symbolic_zeros=True)
+    def differentiate(primals: Any, tangents: Any) -> Any:
+        leaves, structure = jax.tree.flatten(primals)
+        moves = {
+            i: t for i, t in enumerate(jax.tree.leaves(tangents)) if type(t) is not SymbolicZero
+        }
+
+        def of_moving(moving: dict[int, Array]) -> T:
+            merged = [moving.get(i, leaf) for i, leaf in enumerate(leaves)]
+            return function(*jax.tree.unflatten(structure, merged))
+
+        return jax.jvp(of_moving, ({i: leaves[i] for i in moves},), (moves,))
+
+    return joined
+
+
+def again(function: Callable[..., T], *static: Any) -> Callable[..., T]:
+    """How a derivative rule calls its own function, so that second derivatives meet the rule too.
+
+    When JAX 0.10 differentiates a `scan` in reverse, it strips the outermost rule from each call in
+    the body, and a second derivative then misses it without a sign. It does not look inside a
+    checkpoint, so here it strips a wrapper and leaves the rule.
+    """
+    function = functools.partial(function, *static)
+    return with_derivatives_of(function, jax.checkpoint(function, prevent_cse=False))
 
 
 def implicit(
@@ -45,7 +77,7 @@ def _solution(condition: Any, invert: Any, solution: Array, parameters: Any) -> 
 @precise
 def _solution_jvp(condition: Any, invert: Any, primals: Any, tangents: Any) -> tuple[Array, Array]:
     # Going through the rule again is what makes second derivatives right.
-    solution, parameters = _solution(condition, invert, *primals), primals[1]
+    solution, parameters = again(_solution, condition, invert)(*primals), primals[1]
     push = jax.jvp(lambda moved: condition(solution, moved), (parameters,), (tangents[1],))[1]
     inverse = invert(*lax.stop_gradient((solution, parameters)))
 
@@ -96,7 +128,7 @@ def _spoil_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     _, moved, moved_inputs = tangents
     link = sum((tangent.sum().astype(value.dtype) for tangent in moved_inputs), start=0.0)
     # The slope is itself spoiled, so that higher derivatives are NaN as well.
-    slope = _spoil(failed, jnp.zeros(failed.shape, value.dtype), primals[2])
+    slope = again(_spoil)(failed, jnp.zeros(failed.shape, value.dtype), primals[2])
     return _spoil(*primals), moved + slope * link
 
 

@@ -18,6 +18,7 @@ from jax import Array, lax
 
 from jaxreg._core.batching import in_turn_on_cpu
 from jaxreg._core.compiling import by_platform, precise
+from jaxreg._core.derivatives import again
 from jaxreg._core.linalg import nonzero_or_one
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ def cholesky(matrix: Array) -> Array:
 @cholesky.defjvp
 @precise
 def _cholesky_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    root = cholesky(*primals)
+    root = again(cholesky)(*primals)
     lower = jnp.tril(tangents[0])
     whitened = solve_lower(root, solve_lower(root, lower + jnp.tril(lower, -1).T).T)
     return root, root @ ((jnp.tril(whitened) + jnp.tril(whitened, -1)) / 2)
@@ -94,7 +95,7 @@ def eigh(matrix: Array) -> tuple[Array, Array]:
 @eigh.defjvp
 @precise
 def _eigh_jvp(primals: Any, tangents: Any) -> Any:
-    values, vectors = eigh(*primals)
+    values, vectors = again(eigh)(*primals)
     coupling = vectors.T @ tangents[0] @ vectors
     turn = _inverse_gaps(values) * coupling
     return (values, vectors), (jnp.diagonal(coupling), vectors @ turn)
@@ -110,7 +111,7 @@ def qr(matrix: Array) -> tuple[Array, Array]:
 @qr.defjvp
 @precise
 def _qr_jvp(primals: Any, tangents: Any) -> Any:
-    Q, R = qr(*primals)
+    Q, R = again(qr)(*primals)
     moved = solve_lower(R.T, tangents[0].T).T
     within = Q.T @ moved
     turn = jnp.tril(within, -1) - jnp.tril(within, -1).T
@@ -149,7 +150,7 @@ def svd(matrix: Array, graded: bool = False) -> tuple[Array, Array, Array]:
 @svd.defjvp
 @precise
 def _svd_jvp(graded: bool, primals: Any, tangents: Any) -> Any:
-    (U, d, Vt), (moved,) = svd(*primals, graded), tangents
+    (U, d, Vt), (moved,) = again(lambda matrix: svd(matrix, graded))(*primals), tangents
     coupling, inverse_gaps = U.T @ moved @ Vt.T, _inverse_gaps(d**2)
     left, right = coupling * d[None], coupling.T * d[None]
     inverse = jnp.where(d > 0, 1 / nonzero_or_one(d), 0)[None]

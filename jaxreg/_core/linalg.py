@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.reductions import total
+from jaxreg._core.sums import row_product, total
 
 
 def epsilon(x: Array) -> float:
@@ -51,12 +51,12 @@ def centre(X: Array, share: Array) -> tuple[Array, Array]:
     # Without the barrier XLA would evaluate constant weights while compiling, one row at a time.
     anchor = lax.stop_gradient(X)[jnp.argmax(lax.optimization_barrier(share))]
     shifted = X - anchor[None]
-    offset = share @ shifted if X.ndim > 1 else total(share * shifted)
+    offset = row_product(share, shifted) if X.ndim > 1 else total(share * shifted)
     return shifted - offset[None], anchor + offset
 
 
 def root_mean_square(X: Array, share: Array) -> Array:
     """The weighted root mean square over axis 0, without squaring huge or tiny numbers."""
-    magnitude = nonzero_or_one(lax.stop_gradient(share @ jnp.abs(X)))
+    magnitude = nonzero_or_one(lax.stop_gradient(row_product(share, jnp.abs(X))))
     relative = X / magnitude[None]
-    return magnitude * safe_sqrt(share @ (relative * relative))
+    return magnitude * safe_sqrt(row_product(share, relative * relative))

@@ -59,15 +59,20 @@ def backtrack(
 def unless(unneeded: Array, compute: Callable[[], T], otherwise: T) -> T:
     """Like `lax.cond`, but under vmap `compute` is skipped when no lane needs it."""
 
-    def once(state: tuple[Array, T]) -> tuple[Array, T]:
-        return jnp.zeros_like(unneeded), compute()
+    def where_needed() -> T:
+        return jax.tree.map(lambda old, new: jnp.where(unneeded, old, new), otherwise, compute())
 
-    def pending(state: tuple[Array, T]) -> Array:
-        needed, _ = state
-        return needed
+    return lax.cond(_in_every_lane(unneeded), lambda: otherwise, where_needed)
 
-    _, value = lax.while_loop(pending, once, (~unneeded, otherwise))
-    return value
+
+@jax.custom_batching.custom_vmap
+def _in_every_lane(holds: Array) -> Array:
+    return holds
+
+
+@_in_every_lane.def_vmap
+def _over_lanes(_: int, batched: list[bool], holds: Array) -> tuple[Array, bool]:
+    return _in_every_lane(holds.all()), False
 
 
 def packed_while(

@@ -109,6 +109,21 @@ def checked(
     return report(result, function, advice)
 
 
+def with_fallback_if_needed(
+    fit: Callable[..., T], *args: Any, expected: bool = False, **static: Any
+) -> T:
+    """Call a core that takes the static flag `fallback`, and compile its fallback only if needed.
+
+    Without it, the core must report `NOT_CONVERGED` wherever the fallback would have run, so that
+    the result is the same either way. A plain call can wait and see, unless the need is `expected`.
+    """
+    if is_plain(args) and not expected:
+        first = fit(*args, **static, fallback=False)
+        if Status.NOT_CONVERGED not in _tally(_infos(first))[0]:
+            return first
+    return fit(*args, **static, fallback=True)
+
+
 def require_valid(function: str, rules: Rules | None = None, /, **arguments: Any) -> None:
     """In a plain call, raise if an argument breaks its rule.
 

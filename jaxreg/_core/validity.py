@@ -12,8 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg._core.reductions import every
-
 
 class Rule(NamedTuple):
     """A test of each entry, for NumPy and JAX arrays alike, and the words after "must be"."""
@@ -81,9 +79,7 @@ def all_valid(rules: Rules | None = None, /, **arguments: Array | None) -> Array
     valid = jnp.asarray(True)
     for name, value in arguments.items():
         if value is not None:
-            holds = _excused(name, valid_entries(name, value, rules), arguments)
-            # Term by term, the test of symmetry would be slow.
-            valid &= holds.all() if _rule(name, rules) is _MATRIX else every(holds)
+            valid &= _excused(name, valid_entries(name, value, rules), arguments).all()
     return valid
 
 

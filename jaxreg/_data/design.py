@@ -1,91 +1,27 @@
 """Check, centre and scale regression data, and carry coefficients back to their units."""
 
 import functools
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from jaxreg._core.arguments import as_floats, as_parameter, require_option, require_shape
-from jaxreg._core.compiling import precise
 from jaxreg._core.derivatives import finite_or_zero
 from jaxreg._core.frames import single_column
 from jaxreg._core.linalg import centre, nonzero_or_one, root_mean_square
-from jaxreg._core.reductions import total
-from jaxreg._core.results import Info, result, static
+from jaxreg._core.results import result, static
+from jaxreg._core.sums import total
 from jaxreg._core.validity import all_valid
-from jaxreg._data.labels import Named, as_frame, variable_names, warn_if_columns_differ
-from jaxreg._data.padding import can_pad, pad_rows, padded_length
-from jaxreg._data.sparse import SparseMatrix, as_sparse, is_sparse, stored_values
-
-if TYPE_CHECKING:
-    import pandas as pd
+from jaxreg._data.padding import is_on_host, pad_rows, padded_length
 
 # A deleted row with an entry this many times the kept rows' largest holds a code, not a datum.
-_FILL_VALUE_RATIO = 1e3
-
-
-@result
-class LinearFit(Named):
-    """A fitted linear predictor.
-
-    Attributes:
-        coef: Slopes in the units of X, shape (p,).
-        intercept: The constant term; 0 if none was fitted.
-        info: Status and diagnostics.
-    """
-
-    coef: Array
-    intercept: Array
-    info: Info
-
-    @precise
-    def predict(self, X: Any) -> Array:
-        """Predict at the rows of `X` (m, p), dense or sparse. A batch of fits gives (..., m)."""
-        warn_if_columns_differ(self, X)
-        if is_sparse(X):
-            require_shape("X", X, (None, self.coef.shape[-1]))
-            matrix = as_sparse(stored_values("X", X)[0], self.coef.dtype)
-            return _predict_sparse(self.coef, self.intercept, matrix)
-        (rows,) = as_floats(X=X)
-        require_shape("X", rows, (None, self.coef.shape[-1]))
-        if can_pad(self, rows):
-            # On the host, NumPy spares a compilation for each number of rows.
-            coef, intercept = np.asarray(self.coef), np.asarray(self.intercept)
-            with np.errstate(all="ignore"):
-                return jax.device_put(coef @ np.asarray(rows, coef.dtype).T + intercept[..., None])
-        slopes = jnp.einsum("...p,mp->...m", self.coef, rows.astype(self.coef.dtype))
-        return slopes + self.intercept[..., None]
-
-    def to_frame(self, names: Sequence[str] | None = None) -> "pd.DataFrame":
-        """A pandas frame with a row for each variable, and a column for each fit of a path.
-
-        Args:
-            names: One for each column of X; by default those that the fit remembers.
-        """
-        return coefficient_frame(self, names)
-
-
-@jax.jit
-def _predict_sparse(coef: Array, intercept: Array, X: SparseMatrix) -> Array:
-    return jnp.moveaxis(X.times(jnp.moveaxis(coef, -1, 0)), 0, -1) + intercept[..., None]
-
-
-def coefficient_frame(fit: Any, names: Sequence[str] | None) -> "pd.DataFrame":
-    """The `coef` of a fit as one column, or those of a path as a column for each penalty."""
-    rows = variable_names(fit, names, fit.coef.shape[-1])
-    if fit.coef.ndim != 2:
-        return as_frame({"coef": fit.coef}, rows)
-    frame = as_frame(dict(enumerate(fit.coef)), rows)
-    if hasattr(fit, "lam"):
-        frame = frame.set_axis(np.asarray(fit.lam), axis=1).rename_axis(columns="lam")
-    return frame
+FILL_VALUE_RATIO = 1e3
 
 
 @result
@@ -105,7 +41,7 @@ class Sample:
 
     def padded(self, *other_arguments: Any) -> "Sample":
         """In a plain call, the same sample with rows of weight 0 added, to share a program."""
-        if not can_pad(self, other_arguments):
+        if not is_on_host(self, other_arguments):
             return self
         length = padded_length(*self.X.shape)
         weights = np.ones(len(self.y), self.y.dtype) if self.weights is None else self.weights
@@ -172,10 +108,7 @@ class Design:
 
 def make_design(sample: Sample) -> Design:
     """Centre and scale a sample as its options say."""
-    # XLA would evaluate sums over constant weights while compiling, one row at a time.
-    weights = lax.optimization_barrier(jnp.ones_like(sample.y))
-    if sample.weights is not None:
-        weights = jnp.where(all_valid(weights=sample.weights), sample.weights, weights)
+    weights = usable_weights(sample.weights, len(sample.y), sample.y.dtype)
     X, y = finite_or_zero(sample.X), finite_or_zero(sample.y)
     if sample.weights is not None:
         X, y = blank_deleted_rows(X, weights), blank_deleted_rows(y, weights)
@@ -199,6 +132,13 @@ def make_design(sample: Sample) -> Design:
     )
 
 
+def usable_weights(weights: Array | None, n: int, dtype: DTypeLike) -> Array:
+    """The row weights that were given; ones if none were, or if they are invalid."""
+    # XLA would evaluate sums over constant weights while compiling, one row at a time.
+    ones = lax.optimization_barrier(jnp.ones(n, dtype))
+    return ones if weights is None else jnp.where(all_valid(weights=weights), weights, ones)
+
+
 @jax.custom_jvp
 def blank_deleted_rows(values: Array, weights: Array) -> Array:
     """Put zeros in the rows of weight 0, where a fill value such as 1e20 could overflow."""
@@ -213,7 +153,7 @@ def _blank_deleted_rows_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     size = lax.stop_gradient(jnp.where(kept, jnp.abs(values), 0)).max(axis=0, keepdims=True)
     shown = kept
     if not isinstance(moved_weights, SymbolicZero):
-        shown = jnp.abs(values) / _FILL_VALUE_RATIO <= size
+        shown = jnp.abs(values) / FILL_VALUE_RATIO <= size
     moved = jnp.zeros_like(values) if isinstance(moved, SymbolicZero) else moved
     return jnp.where(shown, values, 0), jnp.where(shown, moved, 0)
 

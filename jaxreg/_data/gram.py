@@ -12,6 +12,11 @@ from jaxreg._core.factorisations import cholesky, cholesky_solve, inverse_transp
 from jaxreg._core.linalg import mirror, nonzero_or_one
 from jaxreg._core.loops import overlapping_block
 from jaxreg._core.results import result, static
+from jaxreg._core.sums import (
+    block_product,
+    row_blocks,
+    row_product,
+)
 
 Inverse = Callable[[Array], Array]
 
@@ -96,12 +101,13 @@ class Rows:
 
     def diagonal(self) -> Array:
         """The diagonal of G."""
-        return self.share @ self.matrix**2
+        return row_product(self.share, self.matrix**2)
 
     def times(self, coef: Array) -> Array:
         """G applied to the last axis of `coef`."""
         fitted = jnp.einsum("...p,np->...n", coef, self.matrix)
-        return (fitted * jnp.broadcast_to(self.share, fitted.shape)) @ self.matrix
+        weighted = fitted * jnp.broadcast_to(self.share, fitted.shape)
+        return row_product(jnp.moveaxis(weighted, -1, 0), self.matrix)
 
     def columns(self, ids: Array) -> Array:
         """Some columns of √share · X, as rows."""
@@ -214,7 +220,8 @@ def _least_eigenvalue(root: Array) -> Array:
 
 def _product(left: Array, share: Array, unit: Array, right: Array) -> Array:
     # On a CPU, XLA multiplies up to three times faster when the left factor is not transposed.
-    return lax.optimization_barrier((left / unit[None] * share[:, None]).T) @ right
+    columns = lax.optimization_barrier(row_blocks(left / unit[None] * share[:, None]).mT)
+    return block_product(columns, row_blocks(right))
 
 
 def _masked_cholesky(matrix: Array, active: Array, shift: Array) -> Array:

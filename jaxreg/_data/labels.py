@@ -236,12 +236,18 @@ def _has_missing_part(label: Any) -> bool:
     return any(_is_missing(part) or _has_missing_part(part) for part in parts)
 
 
+def on_host_for_frame(arrays: T) -> T:
+    """A pytree in NumPy, where picking from its arrays compiles nothing."""
+    if not is_concrete(arrays):
+        raise TypeError("to_frame needs concrete values: call it outside jit, vmap and grad")
+    return jax.device_get(arrays)
+
+
 def as_frame(columns: dict[Any, Any], rows: Sequence[str]) -> "pd.DataFrame":
     """A pandas frame with one row for each variable."""
     import pandas as pd
 
-    if not is_concrete(list(columns.values())):
-        raise TypeError("to_frame needs concrete values: call it outside jit, vmap and grad")
+    on_host_for_frame(list(columns.values()))
     values = {title: np.asarray(column) for title, column in columns.items()}
     if any(column.ndim != 1 for column in values.values()):
         raise TypeError("to_frame needs one fit; pick one from a batch with fits[i]")

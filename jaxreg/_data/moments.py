@@ -20,6 +20,7 @@ from jaxreg._core.compiling import core
 from jaxreg._core.linalg import centre, mirror, nonzero_or_one, safe_sqrt
 from jaxreg._core.reporting import or_float64, require_valid
 from jaxreg._core.results import is_concrete, result, static
+from jaxreg._core.sums import row_product
 from jaxreg._core.validity import describe_invalid
 from jaxreg._data.labels import (
     Named,
@@ -29,7 +30,7 @@ from jaxreg._data.labels import (
     warn_if_covariance,
     warn_if_options_differ,
 )
-from jaxreg._data.padding import can_pad, pad_rows, padded_length
+from jaxreg._data.padding import is_on_host, pad_rows, padded_length
 
 
 @result
@@ -129,7 +130,7 @@ def padded(data: Array, *other_arguments: Any) -> Array | PaddedRows: ...
 def padded(data: Data, *other_arguments: Any) -> CoreData: ...
 def padded(data: Data, *other_arguments: Any) -> CoreData:
     """What to hand to a core: in a plain call, rows are padded to one of a few lengths."""
-    if isinstance(data, Moments) or not can_pad(data, other_arguments):
+    if isinstance(data, Moments) or not is_on_host(data, other_arguments):
         return data
     count: Any = np.asarray(len(data), np.int32)
     return PaddedRows(rows=pad_rows(data, padded_length(*data.shape)), n=count)
@@ -185,6 +186,6 @@ def in_range(variance: Array, varies: Array) -> Array:
 @core
 def _moments(data: Array | PaddedRows) -> tuple[Array, Array]:
     centred, mean, _ = centred_rows(data)
-    cov = mirror(centred.T @ centred / row_count(data, mean.dtype))
+    cov = mirror(row_product(centred, centred) / row_count(data, mean.dtype))
     sound = in_range(jnp.diagonal(cov), centred.any(axis=0))
     return cov * jnp.where(sound, jnp.ones((), cov.dtype), jnp.nan), mean

@@ -33,7 +33,7 @@ def padded_length(n: int, p: int) -> int:
     return -(-n // step) * step
 
 
-def can_pad(*arguments: Any) -> bool:
+def is_on_host(*arguments: Any) -> bool:
     """Whether this is a plain call whose arrays are on the host, or on the default CPU device."""
     placed = (leaf for leaf in jax.tree.leaves(arguments) if isinstance(leaf, jax.Array))
     return is_plain(arguments) and not any(

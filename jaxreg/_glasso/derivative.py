@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.compiling import precise
-from jaxreg._core.derivatives import implicit
+from jaxreg._core.derivatives import again, implicit
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._glasso.box_step import conjugate_gradients
 from jaxreg._glasso.problem import Estimate
@@ -80,5 +80,5 @@ def _known_inverse_jvp(
     primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
     (matrix, known), (moved, _) = primals, tangents
-    inverse = _known_inverse(matrix, lax.stop_gradient(known))
+    inverse = again(_known_inverse)(matrix, lax.stop_gradient(known))
     return inverse, -inverse @ moved @ inverse

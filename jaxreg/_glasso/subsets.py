@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from jaxreg._core.compiling import core
 from jaxreg._core.linalg import centre, mirror, nonzero_or_one, safe_sqrt
+from jaxreg._core.sums import row_product
 from jaxreg._data.moments import Moments, PaddedRows, in_range
 from jaxreg._resampling.folds import folds_are_valid
 
@@ -110,7 +111,7 @@ def _covariances(
 
     def second_moments(members: Array) -> Array:
         kept = jnp.where(members[:, None], centred, 0)
-        return mirror(kept.T @ kept) / members.sum(dtype=rows.dtype)
+        return mirror(row_product(kept, kept)) / members.sum(dtype=rows.dtype)
 
     centred, _ = centre(rows, training.astype(rows.dtype) / training.sum(dtype=rows.dtype))
     cov = second_moments(training)

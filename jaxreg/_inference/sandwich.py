@@ -16,6 +16,7 @@ from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon
 from jaxreg._core.loops import unless
+from jaxreg._core.sums import row_product, totals_by_label
 from jaxreg._inference.cov_type import CovType
 
 # A cluster that holds this share of a combination's variation leaves next to none in its residuals.
@@ -87,7 +88,7 @@ def _heteroscedastic(rows: FittedRows, kind: str) -> Sandwich:
         rows.df / rows.n if kind == "HC1" else complement ** {"HC0": 0, "HC2": 1, "HC3": 2}[kind]
     )
     variances = jnp.where(fitted_exactly, 0, (rows.share * rows.residual) ** 2 / divisor)
-    cov = Q.T @ (variances[:, None] * Q)
+    cov = row_product(Q, variances[:, None] * Q)
     count = fitted_exactly.sum(dtype=jnp.int32)
     if kind in ("HC0", "HC1"):
         return Sandwich(cov, n_leverage_one=count)
@@ -100,13 +101,13 @@ def _heteroscedastic(rows: FittedRows, kind: str) -> Sandwich:
 
 def _clustered(rows: FittedRows, codes: Array) -> Sandwich:
     """Sum the rows' scores within clusters, whose `codes` are below the number of rows."""
-    totals = jax.ops.segment_sum(rows.scores, codes, len(codes))
+    totals = totals_by_label(rows.scores, codes, len(codes))
     sizes = jax.ops.segment_sum(rows.is_kept.astype(jnp.int32), codes, len(codes))
     n_clusters = (sizes > 0).sum(dtype=jnp.int32)
     G = jnp.maximum(n_clusters, 2).astype(totals.dtype)
     correction = G / (G - 1) * (rows.n - 1) / rows.df
     return Sandwich(
-        totals.T @ totals * correction,
+        row_product(totals, totals) * correction,
         n_leverage_one=_count_clusters_of_leverage_one(rows.orthonormal, rows.share, codes),
         cluster_df=n_clusters - 1,
     )
@@ -164,7 +165,7 @@ def _newey_west(rows: FittedRows, lags: Array) -> Sandwich:
     ending_here = before[1:] - before[jnp.maximum(row - lags, 0)]
     # Other windows run past the last row. Any that also start before the first have total zero.
     overhanging = jnp.where((row >= n - lags)[:, None], before[-1:] - before[:-1], 0)
-    products = ending_here.T @ ending_here + overhanging.T @ overhanging
+    products = row_product(ending_here, ending_here) + overhanging.T @ overhanging
     fitted_exactly = one_minus_leverage(rows.orthonormal, rows.share) == 0
     return Sandwich(
         products / (lags.astype(scores.dtype) + 1),

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import gammaln, ndtri
 
-from jaxreg._core.derivatives import implicit
+from jaxreg._core.derivatives import again, implicit
 from jaxreg._core.linalg import epsilon
 
 _MAX_TERMS = 100_000
@@ -101,7 +101,7 @@ def _tail_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     at_an_end = (f <= 0) | jnp.isinf(f)
     inside = jnp.where(at_an_end, 1, f)
     slope = jnp.where(at_an_end, 0, -_density_of_log(inside, a, b) / inside)
-    return _tail(f, a, b), slope * tangents[0]
+    return again(_tail)(f, a, b), slope * tangents[0]
 
 
 def _density_of_log(f: Array, a: Array, b: Array | float) -> Array:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg._core.results import make_info
+from jaxreg._core.sums import row_product
 from jaxreg._data.gram import Rows
 from jaxreg._kernels.forms import Factored, Kernel, make_kernel
 from jaxreg._pca.components import Decomposition, tie_ratio
@@ -51,5 +52,5 @@ def _residual_variances(parts: Decomposition) -> Array:
     """What the leading components leave of each variable's variance."""
     if isinstance(parts.cov, Rows):
         X = parts.cov.matrix
-        return parts.cov.share @ (X - (X @ parts.vectors.T) @ parts.vectors) ** 2
+        return row_product(parts.cov.share, (X - (X @ parts.vectors.T) @ parts.vectors) ** 2)
     return jnp.maximum(parts.variances - parts.values @ parts.vectors**2, 0)

@@ -19,11 +19,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, nonzero_or_one
-from jaxreg._core.loops import packed_while
-from jaxreg._core.reductions import every
 from jaxreg._data.gram import Factorisation
-from jaxreg._l1 import certificate
-from jaxreg._l1.certificate import Evaluation, Table, Yardstick
+from jaxreg._l1.certificate import Certificate, Evaluation, NewtonStep, is_single
 from jaxreg._l1.indexing import entry
 from jaxreg._l1.problem import LassoProblem, Solution
 from jaxreg._l1.tableau import jitter
@@ -71,26 +68,24 @@ class _Step(NamedTuple):
 
     Attributes:
         change: δ; zero unless it `descends`.
-        l1: The L1 penalty that it aims for.
         gain: The slope along δ. It is about twice the fall of the objective.
-        at_end: The evaluation at β, but with the gradient at β + δ and that gradient's noise.
+        at_end: The evaluation at β, but with the gradient at β + δ, its noise, and the L1
+            penalty that the step aims for.
         descends: Whether δ lowers the objective, which a spoiled factorisation prevents.
     """
 
     change: Array
-    l1: Array
     gain: Array
     at_end: Evaluation
     descends: Array
 
 
 @dataclass(frozen=True)
-class Refiner:
+class ActiveSet:
     """The problem to refine on. `l2=None` is the lasso; with a `bound`, its constrained form."""
 
     problem: LassoProblem
-    yardstick: Yardstick | None
-    table: Table | None
+    certificate: Certificate
     l2: Array | None
     bound: Array | None
     tol: Array
@@ -106,7 +101,7 @@ class Refiner:
             settled = (now.whole_steps >= 2) & (now.best.solution.error <= self.tol)
             return ~settled & (now.idle_steps < _PATIENCE) & (now.best.solution.n_iter < max_iter)
 
-        return packed_while(unfinished, self._advance, first, coef.dtype).best
+        return lax.while_loop(unfinished, self._advance, first).best
 
     @property
     def _ridge(self) -> Array:
@@ -121,33 +116,27 @@ class Refiner:
 
     def _advance(self, now: _Iterate) -> _Iterate:
         problem = self.problem
-        at = certificate.evaluate(problem, self.yardstick, self.table, now.coef, now.l1, self.l2)
+        at = self.certificate.evaluate(problem, now.coef, now.l1, self.l2)
         shift = self._ridge + now.damping * problem.norms**2
         block = problem.quadratic.factorise_on(now.sign != 0, shift, few=self.l2 is None)
         step = self._newton_step(now, at, block)
         coef, sign = self._move(now, step)
 
         objective = at.loss + (at.penalty if self.bound is None else 0)
-        lost = self._is_lost(objective, at)
+        lost = self.certificate.is_lost(objective, at)
         error = self._error(now, at, step, block)
         fell = objective < now.least
-        whole = step.descends & every(sign == now.sign) & ~lost
+        whole = step.descends & (sign == now.sign).all() & ~lost
         return _Iterate(
             coef=jnp.where(lost, 0, self._within_bound(coef)),
             sign=jnp.where(lost, 0, sign),
-            l1=jnp.where(lost, now.l1, step.l1),
+            l1=jnp.where(lost, now.l1, step.at_end.l1),
             damping=jnp.where(step.descends | lost, now.damping, _DAMPING_FACTOR * now.damping),
             least=jnp.where(fell, objective, now.least),
             idle_steps=jnp.where(fell, 0, now.idle_steps + 1),
             whole_steps=jnp.where(whole, now.whole_steps + 1, 0),
-            best=self._keep_better(now, step.l1, error, fell),
+            best=self._keep_better(now, step.at_end.l1, error, fell),
         )
-
-    def _is_lost(self, objective: Array, at: Evaluation) -> Array:
-        """Whether the point is NaN or clearly worse than β = 0, which is then the better start."""
-        if self.yardstick is None or self.yardstick.null_loss is None:
-            return ~(objective <= at.noise * at.size)
-        return ~(objective <= 2 * self.yardstick.null_loss)
 
     def _newton_step(self, now: _Iterate, at: Evaluation, block: Factorisation) -> _Step:
         problem, l1 = self.problem, now.l1
@@ -169,12 +158,12 @@ class Refiner:
             noise=at.noise + jnp.where(descends, epsilon(change) * length, 0),
         )
         change, l1 = jnp.where(descends, change, 0), jnp.where(descends, l1, now.l1)
-        return _Step(change, l1, jnp.where(descends, gain, 0), at_end, descends)
+        return _Step(change, jnp.where(descends, gain, 0), at_end._replace(l1=l1), descends)
 
     def _move(self, now: _Iterate, step: _Step) -> tuple[Array, Array]:
         """Go to the first zero on the way and drop that variable, or go all the way and add one."""
         problem, gradient = self.problem, step.at_end.gradient
-        threshold, noise = step.l1 * problem.l1_weights, step.at_end.noise * problem.norms
+        threshold, noise = step.at_end.l1 * problem.l1_weights, step.at_end.noise * problem.norms
         # A variable whose penalty is lost in rounding may change its sign freely.
         free = (threshold <= noise) & (self.bound is None)
         crosses = (now.sign * (now.coef + step.change) < 0) & ~free
@@ -192,23 +181,13 @@ class Refiner:
 
     def _error(self, now: _Iterate, at: Evaluation, step: _Step, block: Factorisation) -> Array:
         """The error of the point that the step starts from."""
-        problem, yardstick, coef = self.problem, self.yardstick, now.coef
-        if yardstick is None:
-            return problem.error_given(at.gradient, coef, step.l1)
-        curvature = yardstick.curvature
-        if certificate.is_single(coef):
+        curvature = jnp.zeros_like(now.coef)
+        if is_single(now.coef):
             # Beside the damping, the block holds G's rounding, which is about as large.
             on_support = jnp.fmax(block.least_eigenvalue() - 3 * now.damping, 0)
-            curvature = jnp.maximum(curvature, jnp.where(now.sign != 0, on_support, 0))
-        gaps = step.gain + certificate.variable_gaps(
-            problem, yardstick, step.at_end, coef, step.l1, self.l2, curvature, self.bound
-        )
-        objective = certificate.objective_size(yardstick, at, self.bound)
-        if yardstick.null_loss is not None:
-            # No objective is below zero.
-            gaps = jnp.fmin(gaps, objective) + certificate.rounding_gap(yardstick, at, coef)
-            objective = jnp.maximum(objective, certificate.NEAR_ZERO * yardstick.null_loss)
-        return certificate.error_of(problem, at, coef, step.l1, gaps, objective, self.bound)
+            curvature = jnp.where(now.sign != 0, on_support, 0)
+        told = NewtonStep(step.at_end, step.gain, curvature)
+        return self.certificate.error(self.problem, at, told, self.bound)
 
     def _keep_better(self, now: _Iterate, l1: Array, error: Array, fell: Array) -> Refined:
         best = now.best.solution

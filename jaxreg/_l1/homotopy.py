@@ -16,10 +16,10 @@ from jaxreg._data.gram import Gram
 from jaxreg._l1.problem import LassoProblem
 from jaxreg._l1.tableau import (
     Line,
-    Stretch,
+    Pieces,
     Variables,
     apply_pivots,
-    as_stretch,
+    as_pieces,
     coef_at,
     empty_line,
     jitter,
@@ -27,11 +27,11 @@ from jaxreg._l1.tableau import (
     noise_level,
     sweep_block,
 )
-from jaxreg._l1.working_sets import OverWorkingSets, rounded_if_large
+from jaxreg._l1.working_sets import OverWorkingSets
 
 
 @result
-class Choice:
+class Pick:
     """For each of a rule's answers: whether to replace it, and by which point of which piece."""
 
     take: Array
@@ -39,14 +39,14 @@ class Choice:
     lam: Array
 
 
-class Rule(Protocol):
+class PathRule(Protocol):
     """Picks points from a path."""
 
     def start(self) -> tuple[int, Any]:
         """How many points are wanted, and the rule's initial memory."""
 
-    def visit(self, memory: Any, stretch: Stretch) -> tuple[Any, Choice, Array]:
-        """New memory, the choice among these pieces, and whether the walk may stop."""
+    def visit(self, memory: Any, pieces: Pieces) -> tuple[Any, Pick, Array]:
+        """New memory, the pick among these pieces, and whether the walk may stop."""
 
 
 @result
@@ -80,23 +80,22 @@ class _Walk(NamedTuple):
 
 
 def walk(
-    problem: LassoProblem, l2: Array, rule: Rule, max_knots: Array, *, rough: bool = False
+    problem: LassoProblem, l2: Array, rule: PathRule, max_knots: Array
 ) -> tuple[Points, Array]:
     """Follow the path in the L1 penalty, at a fixed L2 penalty, until `rule` is satisfied.
 
-    The flag is false if `max_knots` ran out first. `rough` lets a large, wide problem screen its
-    variables in float32. That needs columns of unit size, and a caller that refines its answers.
+    The flag is false if `max_knots` ran out first.
     """
-    route, (n_points, memory) = _route(problem, l2, max_knots, rough), rule.start()
+    route, (n_points, memory) = _route(problem, l2, max_knots), rule.start()
 
     def visit(now: _Walk) -> _Walk:
-        position, stretch = route.advance(now.position)
-        memory, choice, satisfied = rule.visit(now.memory, stretch)
-        points, ids = _take(now.points, choice, stretch), now.ids
+        position, pieces = route.advance(now.position)
+        memory, pick, satisfied = rule.visit(now.memory, pieces)
+        points, ids = _take(now.points, pick, pieces), now.ids
         if ids is not None:
-            ids = jnp.where(choice.take[:, None], stretch.ids[None], ids)
-        complete = satisfied | (stretch.end == 0)
-        return _Walk(position, memory, points, ids, complete, ~complete & ~stretch.stalled)
+            ids = jnp.where(pick.take[:, None], pieces.ids[None], ids)
+        complete = satisfied | (pieces.end == 0)
+        return _Walk(position, memory, points, ids, complete, ~complete & ~pieces.stalled)
 
     blank = jnp.zeros((n_points, route.width), problem.target.dtype)
     first = _Walk(
@@ -114,13 +113,13 @@ def walk(
     return replace(end.points, coef=spread(end.points.coef, end.ids)), end.complete
 
 
-def _take(points: Points, choice: Choice, stretch: Stretch) -> Points:
-    lines = jax.tree.map(lambda x: x.at[choice.piece].get(mode="clip"), stretch.lines)
-    coef = coef_at(lines, choice.lam, stretch.free)
+def _take(points: Points, pick: Pick, pieces: Pieces) -> Points:
+    lines = jax.tree.map(lambda x: x.at[pick.piece].get(mode="clip"), pieces.lines)
+    coef = coef_at(lines, pick.lam, pieces.free)
     return Points(
-        coef=jnp.where(choice.take[:, None], coef, points.coef),
-        lam=jnp.where(choice.take, choice.lam, points.lam),
-        n_knots=jnp.where(choice.take, lines.n_knots, points.n_knots),
+        coef=jnp.where(pick.take[:, None], coef, points.coef),
+        lam=jnp.where(pick.take, pick.lam, points.lam),
+        n_knots=jnp.where(pick.take, lines.n_knots, points.n_knots),
     )
 
 
@@ -141,21 +140,20 @@ class _OverAllVariables:
     def start(self) -> tuple[Array, Line]:
         return self.gram.matrix + jnp.diag(self.shift), empty_line(self.target)
 
-    def advance(self, position: tuple[Array, Line]) -> tuple[tuple[Array, Line], Stretch]:
+    def advance(self, position: tuple[Array, Line]) -> tuple[tuple[Array, Line], Pieces]:
         (tableau, line), n_steps = position, knots_per_block(self.width)
         block = sweep_block(tableau, line, self.variables, n_steps, self.max_knots, self.width)
         position = apply_pivots(tableau, block, n_steps), jax.tree.map(lambda x: x[-1], block.lines)
         ids = jnp.arange(self.width, dtype=jnp.int32)
-        return position, as_stretch(block.lines, n_steps, ids, self.variables.weights)
+        return position, as_pieces(block.lines, n_steps, ids, self.variables.weights)
 
 
-def _route(problem: LassoProblem, l2: Array, max_knots: Array, rough: bool) -> Any:
+def _route(problem: LassoProblem, l2: Array, max_knots: Array) -> Any:
     quadratic, target = problem.quadratic, problem.target
     variables, shift = variables_of(problem), diagonal_shift(problem, l2)
     if isinstance(quadratic, Gram):
         return _OverAllVariables(quadratic, target, shift, variables, max_knots)
-    rounded = rounded_if_large(quadratic) if rough else None
-    return OverWorkingSets(quadratic, target, shift, variables, max_knots, rounded)
+    return OverWorkingSets(quadratic, target, shift, variables, max_knots)
 
 
 def variables_of(problem: LassoProblem) -> Variables:

@@ -18,7 +18,6 @@ from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, soft_threshold
 from jaxreg._core.loops import backtrack, unless
-from jaxreg._core.reductions import every
 from jaxreg._data.gram import Rows
 from jaxreg._l1.problem import LassoProblem, Solution
 
@@ -38,7 +37,7 @@ _INNER_ACCURACY = 0.1
 _DUAL_ROUNDING = 8
 # On collinear data an error of tol leaves the coefficients far off, so up to this many more steps
 # follow, unless the error is already below `_NEGLIGIBLE` × tol.
-_POLISHES = 3
+_EXTRA_STEPS = 3
 _NEGLIGIBLE = 1e-4
 
 
@@ -61,7 +60,7 @@ class _Iterate(NamedTuple):
         centre: Where the proximal term is zero.
         damping: The least ridge in the subproblem, as a fraction of G's diagonal.
         best: The primal point with the least error so far, and the number of steps taken.
-        polishes_left: How many more steps to take once the error is within tol.
+        extra_steps_left: How many more steps to take once the error is within tol.
     """
 
     point: _Point
@@ -69,7 +68,7 @@ class _Iterate(NamedTuple):
     centre: _Point
     damping: Array
     best: Solution
-    polishes_left: Array
+    extra_steps_left: Array
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class _Subproblem:
         quadratic, active = self.problem.quadratic, sign != 0
         start = jnp.where(active, near.z, 0)
         if isinstance(quadratic, Rows):  # A product reads X twice, and is often known already.
-            product = unless(every(start == near.z), lambda: quadratic.times(start), near.product)
+            product = unless((start == near.z).all(), lambda: quadratic.times(start), near.product)
         else:
             product = quadratic.times(start)
         residual = self.target - product - self.ridge * start
@@ -126,11 +125,11 @@ def newton(
         centre=point,
         damping=jnp.full((), epsilon(start) ** _LEAST_DAMPING_POWER, start.dtype),
         best=Solution(coef=start, error=exact.error(point), n_iter=jnp.zeros((), jnp.int32)),
-        polishes_left=jnp.asarray(_POLISHES, jnp.int32),
+        extra_steps_left=jnp.asarray(_EXTRA_STEPS, jnp.int32),
     )
 
     def unfinished(now: _Iterate) -> Array:
-        return (now.polishes_left > 0) & (now.best.n_iter < max_iter)
+        return (now.extra_steps_left > 0) & (now.best.n_iter < max_iter)
 
     return lax.while_loop(unfinished, lambda now: _step(exact, now, tol), first).best
 
@@ -153,14 +152,14 @@ def _step(exact: _Subproblem, now: _Iterate, tol: Array) -> _Iterate:
     undamped = ((ridge == exact.ridge) | (now.sign == 0)).all()
     finished = (solved & undamped) | (error <= _NEGLIGIBLE * tol)
     best = _keep_better(now.best, full.z, error)
-    polishes_left = jnp.where(finished, 0, now.polishes_left - 1)
+    extra_steps_left = jnp.where(finished, 0, now.extra_steps_left - 1)
     return _Iterate(
         point=jax.tree.map(lambda a, b: jnp.where(solved, a, b), full, point),
         sign=jnp.where(solved, jnp.sign(full.z), sign),
         centre=jax.tree.map(lambda a, b: jnp.where(solved, a, b), full, now.centre),
         damping=_next_damping(damped, now.damping, solved, stuck),
         best=best,
-        polishes_left=jnp.where(best.error <= tol, polishes_left, _POLISHES),
+        extra_steps_left=jnp.where(best.error <= tol, extra_steps_left, _EXTRA_STEPS),
     )
 
 

@@ -13,10 +13,9 @@ from jax import Array, lax
 from jaxreg._core.batching import map_lanes
 from jaxreg._core.compiling import precise
 from jaxreg._core.loops import unless
-from jaxreg._core.reductions import every
 from jaxreg._core.results import result, static
-from jaxreg._l1.active_set import Refined, Refiner
-from jaxreg._l1.certificate import Table, Yardstick, first_error
+from jaxreg._l1.active_set import ActiveSet, Refined
+from jaxreg._l1.certificate import Certificate
 from jaxreg._l1.continuation import newton_path
 from jaxreg._l1.homotopy import walk
 from jaxreg._l1.indexing import entry, with_entry
@@ -29,11 +28,15 @@ class Task:
     """What all the penalties of a path share. `solve_path` describes the fields."""
 
     problem: LassoProblem
-    yardstick: Yardstick | None
-    table: Table | None
+    certificate: Certificate
     tol: Array
     max_iter: Array
-    refine: bool = static()
+    fallback: bool = static()
+
+    @property
+    def for_first_answers(self) -> "Task":
+        """The task without what only refining needs."""
+        return replace(self, certificate=self.certificate.for_first_answers(self.problem))
 
 
 class Penalties(NamedTuple):
@@ -47,8 +50,8 @@ class Penalties(NamedTuple):
 @jax.custom_batching.custom_vmap
 def solve_penalties(task: Task, penalties: Penalties) -> Solution:
     """The solutions, with no derivative."""
-    path = _first_answers(replace(task, table=None), penalties)
-    return _refined(task, penalties, path) if task.refine else path
+    path = _first_answers(task.for_first_answers, penalties)
+    return _refined(task, penalties, path) if task.fallback else path
 
 
 @solve_penalties.def_vmap
@@ -70,9 +73,9 @@ def _solve_each_lane(
     n_lanes: int, batched: list[Any], task: Task, penalties: Penalties
 ) -> Solution:
     """First answers need no rows, so many lanes fit in the cache. Few lanes need refining."""
-    flags = [replace(batched[0], table=None), batched[1]]
-    paths = map_lanes(_first_answers, n_lanes, flags, replace(task, table=None), penalties)
-    if not task.refine or n_lanes == 0:
+    flags = [batched[0].for_first_answers, batched[1]]
+    paths = map_lanes(_first_answers, n_lanes, flags, task.for_first_answers, penalties)
+    if not task.fallback or n_lanes == 0:
         return paths
 
     def refine() -> Solution:
@@ -96,8 +99,7 @@ def _first_answers(task: Task, penalties: Penalties) -> Solution:
     if l2 is None or is_lasso is not None:
         lams = l1 if is_lasso is None else jnp.where(is_lasso, l1, jnp.finfo(l1.dtype).max)
         no_ridge, max_knots = jnp.zeros((), l1.dtype), knot_budget(problem, task.max_iter)
-        rough = task.yardstick is not None
-        points, _ = walk(problem, no_ridge, AtPenalties(lams=lams), max_knots, rough=rough)
+        points, _ = walk(problem, no_ridge, AtPenalties(lams=lams), max_knots)
         coef, n_iter = points.coef, points.n_knots
     if l2 is not None:
         wanted = jnp.ones(len(l1), bool) if is_lasso is None else ~is_lasso
@@ -105,8 +107,13 @@ def _first_answers(task: Task, penalties: Penalties) -> Solution:
         spare = task.max_iter - most_knots(problem.quadratic.max_active)
         max_steps = jnp.clip(MAX_NEWTON_STEPS, spare, task.max_iter)
         coef, n_iter = newton_path(problem, l1, l2, wanted, coef, n_iter, task.tol, max_steps)
-    error = jax.vmap(first_error, (None, None, 0, 0, 0))(problem, task.yardstick, coef, l1, l2)
-    return Solution(coef=coef, error=error, n_iter=n_iter)
+
+    def first_error(coef: Array, l1: Array, l2: Array | None) -> Array:
+        return task.certificate.first_error(
+            problem, task.certificate.evaluate(problem, coef, l1, l2)
+        )
+
+    return Solution(coef=coef, error=jax.vmap(first_error)(coef, l1, l2), n_iter=n_iter)
 
 
 class _Refining(NamedTuple):
@@ -135,10 +142,10 @@ def _refined(task: Task, penalties: Penalties, path: Solution) -> Solution:
             now.path.coef, jnp.where((first.n_iter >= max_knots) & (now.last >= 0), now.last, i)
         )
         ridge = None if l2 is None else entry(l2, i)
-        refiner = Refiner(task.problem, task.yardstick, task.table, ridge, None, task.tol)
-        better, _ = refiner.refine(Refined(first, entry(l1, i)), start, task.max_iter)
+        method = ActiveSet(task.problem, task.certificate, ridge, None, task.tol)
+        better, _ = method.refine(Refined(first, entry(l1, i)), start, task.max_iter)
         path = jax.tree.map(lambda x, row: with_entry(x, row, i), now.path, better)
         return _Refining(path, now.waiting & (jnp.arange(len(l1), dtype=jnp.int32) != i), i)
 
     first = _Refining(path, path.error > task.tol, jnp.asarray(-1, jnp.int32))
-    return lax.while_loop(lambda now: ~every(~now.waiting), refine_next, first).path
+    return lax.while_loop(lambda now: now.waiting.any(), refine_next, first).path

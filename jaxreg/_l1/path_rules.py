@@ -4,11 +4,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, nonzero_or_one
-from jaxreg._core.reductions import every
 from jaxreg._core.results import result
-from jaxreg._l1.homotopy import Choice
+from jaxreg._l1.homotopy import Pick
 from jaxreg._l1.problem import LassoProblem
-from jaxreg._l1.tableau import Stretch
+from jaxreg._l1.tableau import Pieces
 
 # Variables can leave a lasso path, so look this far past the last size that could still win.
 _SIZE_SLACK = 10
@@ -24,15 +23,15 @@ class AtPenalties:
         """Remember the λ reached so far."""
         return len(self.lams), jnp.full((), jnp.inf, self.lams.dtype)
 
-    def visit(self, reached: Array, stretch: Stretch) -> tuple[Array, Choice, Array]:
+    def visit(self, reached: Array, pieces: Pieces) -> tuple[Array, Pick, Array]:
         """Find the piece that holds each penalty not yet passed."""
-        above = (stretch.bottom[None] > self.lams[:, None]).sum(axis=1, dtype=jnp.int32)
-        choice = Choice(
+        above = (pieces.bottom[None] > self.lams[:, None]).sum(axis=1, dtype=jnp.int32)
+        pick = Pick(
             take=self.lams < reached,
-            piece=jnp.minimum(above, stretch.count - 1),
-            lam=jnp.maximum(self.lams, stretch.end),
+            piece=jnp.minimum(above, pieces.count - 1),
+            lam=jnp.maximum(self.lams, pieces.end),
         )
-        return stretch.end, choice, every(stretch.end <= self.lams)
+        return pieces.end, pick, (pieces.end <= self.lams).all()
 
 
 @result
@@ -46,17 +45,17 @@ class AtBound:
         """Nothing needs remembering."""
         return 1, None
 
-    def visit(self, memory: None, stretch: Stretch) -> tuple[None, Choice, Array]:
+    def visit(self, memory: None, pieces: Pieces) -> tuple[None, Pick, Array]:
         """Solve for λ on the first piece whose norm attains the bound."""
-        lines = stretch.lines
-        signed = lines.sign * self.l1_weights[stretch.ids][None]
+        lines = pieces.lines
+        signed = lines.sign * self.l1_weights[pieces.ids][None]
         base, slope = (signed * lines.base).sum(axis=1), (signed * lines.slope).sum(axis=1)
-        attains = stretch.real & (base - stretch.bottom * slope >= self.bound)
-        piece = jnp.where(attains.any(), lax.argmax(attains, 0, jnp.int32), stretch.count - 1)
+        attains = pieces.real & (base - pieces.bottom * slope >= self.bound)
+        piece = jnp.where(attains.any(), lax.argmax(attains, 0, jnp.int32), pieces.count - 1)
         lam = (base - self.bound) / nonzero_or_one(slope)
-        lam = jnp.clip(lam, stretch.bottom, lines.top)[piece]
-        choice = Choice(take=jnp.ones(1, bool), piece=piece[None], lam=lam[None])
-        return None, choice, attains.any()
+        lam = jnp.clip(lam, pieces.bottom, lines.top)[piece]
+        pick = Pick(take=jnp.ones(1, bool), piece=piece[None], lam=lam[None])
+        return None, pick, attains.any()
 
 
 @result
@@ -83,20 +82,20 @@ class AtBestKnot:
         """Remember the best score so far."""
         return 1, jnp.full((), jnp.inf, self.charge.dtype)
 
-    def visit(self, best: Array, stretch: Stretch) -> tuple[Array, Choice, Array]:
+    def visit(self, best: Array, pieces: Pieces) -> tuple[Array, Pick, Array]:
         """Score each knot; ties go to the earlier, sparser one."""
-        problem, ids, coef = self.problem, stretch.ids, stretch.coef_at_knots()
+        problem, ids, coef = self.problem, pieces.ids, pieces.coef_at_knots()
         # On the support Gβ = c − λ·v·sign(β) − l2·u·β, which gives the loss with no product by G.
-        gain = stretch.bottom[:, None] * problem.l1_weights[ids][None] * stretch.lines.sign
+        gain = pieces.bottom[:, None] * problem.l1_weights[ids][None] * pieces.lines.sign
         gain += problem.target[ids][None] + self.l2 * problem.l2_weights[ids][None] * coef
         loss = self.empty_loss - (gain * coef).sum(axis=1)
         df = (coef != 0).sum(axis=1, dtype=jnp.int32)
-        is_knot = stretch.real & (stretch.bottom < stretch.lines.top)
+        is_knot = pieces.real & (pieces.bottom < pieces.lines.top)
         score = jnp.where(is_knot, self.score(loss, df), jnp.inf)
         piece = lax.argmin(score, 0, jnp.int32)[None]
-        choice = Choice(take=score[piece] < best, piece=piece, lam=stretch.bottom[piece])
-        best, last = jnp.minimum(best, score.min()), stretch.count - 1
-        return best, choice, self.may_stop(best, loss[last], df[last])
+        pick = Pick(take=score[piece] < best, piece=piece, lam=pieces.bottom[piece])
+        best, last = jnp.minimum(best, score.min()), pieces.count - 1
+        return best, pick, self.may_stop(best, loss[last], df[last])
 
     def score(self, loss: Array, df: Array) -> Array:
         """The criterion at some knots; ∞ for those that cannot be chosen."""

@@ -8,7 +8,6 @@ from jaxreg._core.reductions import peak
 from jaxreg._core.results import result
 from jaxreg._data.gram import Quadratic
 
-DEFAULT_TOL = (1e-4, 1e-8)
 MAX_NEWTON_STEPS = 300
 
 
@@ -57,8 +56,7 @@ class LassoProblem:
 
     def worst(self, errors: Array) -> Array:
         """The largest of the allowed variables' errors. NaN counts as ∞."""
-        # `peak` would be slow over all the points of a path, and a maximum may skip NaN.
-        return jnp.where(self.allowed, jnp.where(jnp.isnan(errors), jnp.inf, errors), 0).max()
+        return peak(jnp.where(self.allowed, errors, 0))
 
 
 @result

@@ -1,6 +1,6 @@
 """The best knot of a lasso path with few variables, by sweeping the whole tableau at every knot.
 
-This is the path of `homotopy`, and the choice of `path_rules.AtBestKnot`. A small tableau stays in
+This is the path of `homotopy`, and the pick of `path_rules.AtBestKnot`. A small tableau stays in
 the fastest cache, so nothing is gained by deferring its updates, and the plain loop compiles to a
 quarter as many kernels.
 

@@ -15,8 +15,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.linalg import epsilon
-from jaxreg._core.reductions import count
 from jaxreg._core.results import result
 from jaxreg._l1.indexing import entry, with_entry
 
@@ -72,7 +70,7 @@ class Block:
 
 
 @result
-class Stretch:
+class Pieces:
     """Consecutive pieces of the path, over the variables `ids`.
 
     Attributes:
@@ -104,9 +102,9 @@ class Stretch:
         return coef_at(self.lines, self.bottom, self.free)
 
 
-def as_stretch(lines: Line, n_pieces: Array | int, ids: Array, weights: Array) -> Stretch:
+def as_pieces(lines: Line, n_pieces: Array | int, ids: Array, weights: Array) -> Pieces:
     """The first `n_pieces` pieces of a block's `lines`."""
-    return Stretch(
+    return Pieces(
         lines=jax.tree.map(lambda x: x[:-1], lines),
         bottom=lines.top[1:],
         count=n_pieces,
@@ -132,12 +130,12 @@ def knots_per_block(max_active: int) -> int:
 
 def noise_level(x: Array) -> float:
     """The relative size below which a gradient, or a gap between knots, is taken for rounding."""
-    return 1e-11 if epsilon(x) < 1e-10 else 2e-6
+    return 1e-11 if x.dtype == jnp.float64 else 2e-6
 
 
 def jitter(x: Array) -> float:
     """The fraction by which G's diagonal grows, so that a near-duplicate has a positive pivot."""
-    return 1e-14 if epsilon(x) < 1e-10 else 4e-7
+    return 1e-14 if x.dtype == jnp.float64 else 4e-7
 
 
 def next_knots(line: Line, variables: Variables, has_room: Array | bool = True) -> Array:
@@ -222,7 +220,7 @@ def sweep_block(
         state: tuple[Line, _Deferred], t: Array
     ) -> tuple[tuple[Line, _Deferred], tuple[Line, Array]]:
         line, deferred = state
-        has_room = max_active >= size or count(line.sign != 0) < max_active
+        has_room = max_active >= size or (line.sign != 0).sum() < max_active
         pivot = _next_pivot(line, variables, has_room, max_knots)
         line, row, gain = _sweep(
             line, pivot, deferred.row(tableau, pivot.variable), variables.weights

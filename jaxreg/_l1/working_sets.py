@@ -14,27 +14,20 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, nonzero_or_one
-from jaxreg._core.loops import unless
-from jaxreg._core.reductions import every, peak
+from jaxreg._core.reductions import peak
 from jaxreg._data.gram import Rows
 from jaxreg._l1.tableau import (
     Block,
     Line,
-    Stretch,
+    Pieces,
     Variables,
     apply_pivots,
-    as_stretch,
+    as_pieces,
     empty_line,
     knots_per_block,
     next_knots,
-    noise_level,
     sweep_block,
 )
-
-# From this many entries of X on, checking in float32 repays its longer program.
-_MANY_ENTRIES = 2**19
-# Float32 is enough for the check while every L1 penalty is this many times its rounding.
-_RESOLVED = 500
 
 
 class _Slots(NamedTuple):
@@ -58,8 +51,7 @@ class OverWorkingSets:
     """The route for a G that is held as rows.
 
     Between blocks its position is `rows.max_active` slots that hold the active variables and no
-    others. A vacant slot has sign 0, and zeros in the line and the tableau. `rounded` is what
-    `rounded_if_large` gives.
+    others. A vacant slot has sign 0, and zeros in the line and the tableau.
     """
 
     rows: Rows
@@ -67,7 +59,6 @@ class OverWorkingSets:
     shift: Array
     variables: Variables
     max_knots: Array
-    rounded: Array | None
 
     @property
     def n_steps(self) -> int:
@@ -95,16 +86,16 @@ class OverWorkingSets:
             line=empty_line(jnp.zeros(n_slots, dtype)),
         )
 
-    def advance(self, active: _Slots) -> tuple[_Slots, Stretch]:
+    def advance(self, active: _Slots) -> tuple[_Slots, Pieces]:
         """Pass up to `n_steps` knots, and return the new position with the pieces passed."""
         working, variables, left_out = self._add_candidates(active)
         n_steps, n_slots = self.n_steps, self.rows.max_active
         block = sweep_block(
             working.tableau, working.line, variables, n_steps, self.max_knots, n_slots
         )
-        swept = as_stretch(block.lines, n_steps, working.ids, variables.weights)
+        swept = as_pieces(block.lines, n_steps, working.ids, variables.weights)
         count = self._count_sound_pieces(swept, working.columns, left_out)
-        sound = as_stretch(block.lines, count, working.ids, variables.weights)
+        sound = as_pieces(block.lines, count, working.ids, variables.weights)
         return _keep_active(working, block, count, n_slots), sound
 
     def _fitted(self, coef: Array, columns: Array) -> Array:
@@ -138,37 +129,20 @@ class OverWorkingSets:
         )
         return working, variables, ~is_active.at[new].set(True)
 
-    def _count_sound_pieces(self, swept: Stretch, columns: Array, left_out: Array) -> Array:
+    def _count_sound_pieces(self, swept: Pieces, columns: Array, left_out: Array) -> Array:
         """How many pieces come before the first on which a variable left out should enter.
 
         Gradients are linear on a piece, so its lower end is the only place to look. The first
-        piece is sound by the choice of candidates.
+        piece is sound by the pick of candidates.
         """
         weights, lams = self.variables.weights[None], swept.bottom[1:, None]
         fitted = self._fitted(swept.coef_at_knots()[1:], columns)
         floor = jnp.where(left_out, self.variables.enter_floor, jnp.inf)[None]
-
-        def count_with(matrix: Array, slack: float) -> Array:
-            dtype = matrix.dtype
-            gradients = self.target.astype(dtype)[None] - fitted.astype(dtype) @ matrix
-            limit = jnp.where(weights > 0, lams * weights, 0) + slack * floor
-            missed = (jnp.abs(gradients) > limit.astype(dtype)).any(axis=1)
-            return 1 + lax.argmax(jnp.append(missed, True), 0, jnp.int32)
-
-        if self.rounded is None:
-            return count_with(self.rows.matrix, 1)
-        # A variable that float32 lets slip enters at the top of the next block, and any point that
-        # was picked in between fails its certificate and is refined.
-        slack = noise_level(self.rounded) / noise_level(self.target)
-        resolved = jnp.isinf(floor) | (lams[-1:] * weights > _RESOLVED * slack * floor)
-        roughly = count_with(self.rounded, slack)
-        return unless(every(resolved), lambda: count_with(self.rows.matrix, 1), roughly)
-
-
-def rounded_if_large(rows: Rows) -> Array | None:
-    """X in float32, if that would make checking the variables left out much quicker."""
-    X = rows.matrix
-    return X.astype(jnp.float32) if X.dtype == jnp.float64 and X.size >= _MANY_ENTRIES else None
+        gradients = self.target[None] - fitted @ self.rows.matrix
+        missed = (jnp.abs(gradients) > jnp.where(weights > 0, lams * weights, 0) + floor).any(
+            axis=1
+        )
+        return 1 + lax.argmax(jnp.append(missed, True), 0, jnp.int32)
 
 
 def _keep_active(working: _Slots, block: Block, count: Array, n_slots: int) -> _Slots:

@@ -12,9 +12,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, nonzero_or_one
-from jaxreg._core.reductions import peak, total
+from jaxreg._core.reductions import peak
 from jaxreg._core.reporting import Advice, float64_advice
 from jaxreg._core.results import Status
+from jaxreg._core.sums import row_product, total
 from jaxreg._data.design import Design
 from jaxreg._least_squares.svd import DesignSVD
 
@@ -83,7 +84,7 @@ def residuals_at(design: Design, spread: Array, coef: Array, lam: Array | None =
     terms = total(slopes**2 + shifts**2) + total(shifts) ** 2 + (design.y_mean / size) ** 2
     return Residuals(
         size=size,
-        gradient=weighted @ design.X / length - from_penalty,
+        gradient=row_product(weighted, design.X) / length - from_penalty,
         gradient_rounding=epsilon(y) * jnp.sqrt(total(weighted**2)),
         rss=total(weighted * residual),
         penalty=total(from_penalty * slopes),

@@ -10,15 +10,15 @@ from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import blank_if_failed
 from jaxreg._core.factorisations import cholesky, solve_lower
 from jaxreg._core.linalg import epsilon, identity_outside, nonzero_or_one, safe_sqrt
-from jaxreg._core.reductions import total
 from jaxreg._core.results import Info, make_info
+from jaxreg._core.sums import nearest_power_of_two, row_product, total
 from jaxreg._data.design import Design, Sample, make_design
 from jaxreg._inference.cov_type import CovType
 from jaxreg._inference.sampling import Sampling
 from jaxreg._inference.sandwich import FittedRows, sandwich
 from jaxreg._least_squares.certificate import needs_objective_check, residuals_at
 from jaxreg._least_squares.ols_fit import OLSFit
-from jaxreg._least_squares.whitening import Whitened, nearest_power_of_two, whiten
+from jaxreg._least_squares.whitening import Whitened, whiten
 
 # Every test and interval passes through one of these fields, so a failed fit blanks no others.
 _BLANKED = ("coordinates", "unit", "sigma", "perfect")
@@ -98,7 +98,7 @@ def _project(design: Design, whitened: Whitened, intercept: bool) -> _Projection
 
     # One Cholesky factor makes the columns orthonormal to rounding, and moves with the data.
     weighted = design.share[:, None] * columns
-    root = cholesky(identity_outside(kept, columns.T @ weighted))
+    root = cholesky(identity_outside(kept, row_product(columns, weighted)))
     inverse_root = solve_lower(root, jnp.diag(kept.astype(root.dtype))).T
 
     # Projecting twice removes the rounding of the first long sums, which would pass for noise.
@@ -106,7 +106,7 @@ def _project(design: Design, whitened: Whitened, intercept: bool) -> _Projection
     y = design.y / unit
     residual, coordinates = y, jnp.zeros(len(kept), y.dtype)
     for _ in range(2):
-        step = total((residual @ weighted)[:, None] * inverse_root)
+        step = total(row_product(residual, weighted)[:, None] * inverse_root)
         residual -= columns @ total(inverse_root * step[None], 1)
         coordinates += step
     return _Projection(

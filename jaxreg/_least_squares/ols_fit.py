@@ -7,16 +7,16 @@ from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_floats, require_option, require_shape
 from jaxreg._core.results import result, static
-from jaxreg._data.design import LinearFit
 from jaxreg._data.labels import warn_if_columns_differ
-from jaxreg._data.padding import can_pad, cut, pad_rows, padded_length
+from jaxreg._data.linear_fit import LinearFit
+from jaxreg._data.padding import cut, is_on_host, pad_rows, padded_length
 from jaxreg._inference.estimates import Estimates
 from jaxreg._inference.sampling import Sampling
 from jaxreg._inference.wald import as_level, limits
 
 
 @result
-class OLSFit(Estimates, LinearFit):
+class OLSFit(Estimates, LinearFit):  # type: ignore[misc]  # Its frame always has the intercept.
     """A least-squares fit: `coef`, `intercept`, `info` and `predict`, and the following.
 
     Attributes:
@@ -68,7 +68,7 @@ class OLSFit(Estimates, LinearFit):
         level = as_level(level, self.params.dtype)
         rows = rows.astype(self.params.dtype)
         noisy = kind == "prediction"
-        if not can_pad(self, rows, level):
+        if not is_on_host(self, rows, level):
             return self._for_each_fit(_limits_at_rows, rows, level, noisy)
         padded = pad_rows(rows, padded_length(*rows.shape))
         return cut(self._for_each_fit(_limits_at_rows, padded, level, noisy), len(rows), axis=-2)

@@ -14,9 +14,11 @@ from jaxreg._core.factorisations import cholesky, cholesky_solve, solve
 from jaxreg._core.linalg import epsilon, identity_outside, nonzero_or_one, root_mean_square
 from jaxreg._core.reporting import checked
 from jaxreg._core.results import Info, Status, make_info, result
+from jaxreg._core.sums import row_product
 from jaxreg._core.validity import Rule
-from jaxreg._data.design import LinearFit, Sample, as_sample
+from jaxreg._data.design import Sample, as_sample
 from jaxreg._data.labels import reads_labels
+from jaxreg._data.linear_fit import LinearFit
 from jaxreg._least_squares.certificate import (
     UNRESOLVED,
     gap_by_direction,
@@ -108,7 +110,7 @@ def _leading(data: DesignWithSVD, n_components: Array) -> Array:
 
 def _from_svd(data: DesignWithSVD, n_components: Array) -> Array:
     svd = data.svd
-    coordinates = data.root_weighted_y @ svd.U / nonzero_or_one(svd.d)
+    coordinates = row_product(data.root_weighted_y, svd.U) / nonzero_or_one(svd.d)
     return svd.V @ jnp.where(_leading(data, n_components), coordinates, 0)
 
 
@@ -162,7 +164,7 @@ def _from_moving_subspace(data: DesignWithSVD, n_components: Array) -> Array:
     tilt = implicit(jax.grad(_captured_variance), _invert_curvature, tilt, (data, leading))
     basis, scores, gram = _span(tilt, data, leading)
     root = cholesky(identity_outside(leading, gram))
-    return basis @ cholesky_solve(root, (data.design.weights * data.design.y) @ scores)
+    return basis @ cholesky_solve(root, row_product(data.design.weights * data.design.y, scores))
 
 
 def _outward(tilt: Array, data: DesignWithSVD, leading: Array) -> Array:
@@ -174,7 +176,7 @@ def _outward(tilt: Array, data: DesignWithSVD, leading: Array) -> Array:
 def _span(tilt: Array, data: DesignWithSVD, leading: Array) -> tuple[Array, Array, Array]:
     basis = jnp.where(leading[None], data.svd.V, 0) + _outward(tilt, data, leading)
     scores = data.design.X @ basis
-    return basis, scores, scores.T @ (data.design.weights[:, None] * scores)
+    return basis, scores, row_product(scores, data.design.weights[:, None] * scores)
 
 
 def _captured_variance(tilt: Array, parameters: tuple[DesignWithSVD, Array]) -> Array:

@@ -18,9 +18,11 @@ from jaxreg._core.derivatives import blank_if_failed, implicit, nan_where
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square
 from jaxreg._core.reporting import checked
 from jaxreg._core.results import Batchable, Info, Status, is_concrete, make_info, result
+from jaxreg._core.sums import row_product
 from jaxreg._core.validity import all_valid
-from jaxreg._data.design import LinearFit, Sample, as_sample
+from jaxreg._data.design import Sample, as_sample
 from jaxreg._data.labels import reads_labels
+from jaxreg._data.linear_fit import LinearFit
 from jaxreg._data.padding import cut
 from jaxreg._least_squares.certificate import (
     UNRESOLVED,
@@ -314,7 +316,7 @@ def _penalty_for(
     data: DesignWithSVD, radius: Array, tol: Array, max_iter: Array
 ) -> tuple[Array, Array]:
     """Newton's method on 1/‖β(λ)‖, which is concave, so λ rises from 0 to the root."""
-    d, projection = nonzero_or_one(data.svd.d), data.root_weighted_y @ data.svd.U
+    d, projection = nonzero_or_one(data.svd.d), row_product(data.root_weighted_y, data.svd.U)
 
     def unfinished(search: _PenaltySearch) -> Array:
         return (search.overshoot > tol) & (search.n_steps < max_iter)

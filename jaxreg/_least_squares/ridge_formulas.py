@@ -10,6 +10,7 @@ from jaxreg._core.factorisations import cholesky, cholesky_solve, solve
 from jaxreg._core.factorisations import svd as thin_svd
 from jaxreg._core.linalg import identity_outside, nonzero_or_one, root_mean_square, safe_sqrt
 from jaxreg._core.results import result
+from jaxreg._core.sums import row_product, total
 from jaxreg._least_squares.row_space import following_row_space
 from jaxreg._least_squares.svd_derivative import DesignWithSVD, evaluate
 
@@ -45,7 +46,7 @@ def _from_svd(data: DesignWithSVD, lam: Array) -> RidgeValues:
     # The barrier stops the compiler from dividing once by unit², which can leave the float's range.
     d, lam = svd.d / unit, lax.optimization_barrier(lam / unit) / unit
     inverse = jnp.where(svd.kept, 1 / jnp.where(svd.kept, d**2 + lam, 1), 0)
-    projection = y @ U
+    projection = row_product(y, U)
 
     # The residual, and the complement 1 − leverage, are each a least-squares part plus λ times a
     # rate that comes from the shrinkage.
@@ -66,7 +67,7 @@ def _from_svd(data: DesignWithSVD, lam: Array) -> RidgeValues:
         top = jnp.where(cancels, residual_rate, residual + lam * residual_rate)
         bottom = jnp.where(cancels, divisor_rate, divisor + lam * divisor_rate)
         ratio = jnp.where(design.weights > 0, top / jnp.where(design.weights > 0, bottom, 1), 0)
-        return ratio @ ratio / design.weights.sum()
+        return total(ratio * ratio) / design.weights.sum()
 
     n_rows = (design.weights > 0).sum(dtype=d.dtype)
     return RidgeValues(
@@ -85,12 +86,12 @@ def _from_primal_equations(data: DesignWithSVD, lam: Array) -> RidgeValues:
     turning = following_row_space(row_space, design.X, weights, ~svd.kept.all())
     basis = jnp.where(svd.kept[None], turning, svd.V)
     scores = design.X @ basis
-    gram = scores.T @ (weights[:, None] * scores)
+    gram = row_product(scores, weights[:, None] * scores)
     solved = svd.kept | (lam > 0)
     root = cholesky(identity_outside(solved, gram + lam * (basis.T @ basis)))
     inverse = cholesky_solve(root, jnp.diag(solved.astype(y.dtype)))
 
-    coordinates = inverse @ ((weights * y) @ scores)
+    coordinates = inverse @ row_product(weights * y, scores)
     residual = y - scores @ coordinates
     leverage = weights * ((scores @ inverse) * scores).sum(axis=1)
     if data.intercept:
@@ -100,8 +101,8 @@ def _from_primal_equations(data: DesignWithSVD, lam: Array) -> RidgeValues:
     return RidgeValues(
         coef=basis @ coordinates,
         df=df,
-        loo=design.share @ (residual / (1 - leverage)) ** 2,
-        gcv=design.share @ (residual * n_rows / (svd.max_rank.astype(y.dtype) - df)) ** 2,
+        loo=total(design.share * (residual / (1 - leverage)) ** 2),
+        gcv=total(design.share * (residual * n_rows / (svd.max_rank.astype(y.dtype) - df)) ** 2),
     )
 
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.compiling import precise
+from jaxreg._core.derivatives import again
 from jaxreg._core.linalg import nonzero_or_one
 
 
@@ -31,4 +32,4 @@ def _as_mixture_of_rows(basis: Array, X: Array, mixture: Array) -> Array:
 @precise
 def _as_mixture_of_rows_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     (_, _, mixture), (_, moved_X, _) = primals, tangents
-    return _as_mixture_of_rows(*primals), moved_X.T @ mixture
+    return again(_as_mixture_of_rows)(*primals), moved_X.T @ mixture

@@ -16,8 +16,8 @@ from jaxreg._core.compiling import by_platform
 from jaxreg._core.factorisations import eigh, qr_triangle, svd
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square, safe_sqrt
 from jaxreg._core.loops import unless
-from jaxreg._core.reductions import total
 from jaxreg._core.results import result
+from jaxreg._core.sums import row_product, total
 from jaxreg._data.design import Design
 
 # From this order on, LAPACK's divide and conquer is several times faster than its QR iteration.
@@ -137,7 +137,7 @@ def _by_gram_matrix(rows: Array, possible: Array) -> _UnrankedSVD:
     wide = rows.shape[0] < rows.shape[1]
     # Products that contract the last axes of both factors are over twice as fast on a CPU.
     short_by_long = rows if wide else lax.optimization_barrier(rows.T)
-    values, vectors = eigh(short_by_long @ short_by_long.T)
+    values, vectors = eigh(row_product(short_by_long.T, short_by_long.T))
     d, vectors = safe_sqrt(values[::-1]), vectors[:, ::-1]
     over_d = jnp.where(possible[None], vectors / nonzero_or_one(d)[None], 0)
     U, V = (vectors, rows.T @ over_d) if wide else (rows @ over_d, vectors)

@@ -14,6 +14,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxreg._core.compiling import precise
+from jaxreg._core.derivatives import again
 from jaxreg._core.results import result, static
 from jaxreg._data.design import Design, Sample, make_design
 from jaxreg._least_squares.svd import DesignSVD, svd_in_given_units
@@ -65,13 +66,13 @@ def evaluate(spectral: Formula[T], smooth: Formula[T], data: DesignWithSVD, sett
 @functools.partial(evaluate.defjvp, symbolic_zeros=True)
 @precise
 def _evaluate_jvp(spectral: Any, smooth: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    value = evaluate(spectral, smooth, *primals)
+    value = again(evaluate, spectral, smooth)(*primals)
     leaves, structure = jax.tree.flatten(primals)
     moves = {i: t for i, t in enumerate(jax.tree.leaves(tangents)) if type(t) is not SymbolicZero}
     only_setting_moves = len(moves) == 1 and type(tangents[1]) is not SymbolicZero
     if only_setting_moves:
         # Going through the rule again keeps mixed second derivatives right.
-        slopes = evaluate(_slope_of(spectral), _slope_of(smooth), *primals)
+        slopes = again(evaluate, _slope_of(spectral), _slope_of(smooth))(*primals)
         return value, jax.tree.map(lambda slope: slope * tangents[1], slopes)
 
     def of_moving(moving: dict[int, Array]) -> Any:

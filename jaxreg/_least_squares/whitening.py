@@ -16,7 +16,7 @@ from jax import Array, lax
 from jaxreg._core.factorisations import qr, solve_lower
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.loops import unless
-from jaxreg._core.reductions import total
+from jaxreg._core.sums import nearest_power_of_two, total
 from jaxreg._data.design import Design
 from jaxreg._least_squares.row_space import following_row_space
 from jaxreg._least_squares.svd import svd_of_unit_columns
@@ -68,6 +68,14 @@ def whiten(design: Design, intercept: bool) -> Whitened:
     return Whitened(basis, exact + (columns - rounded), kept, V, svd.spread, scale, svd.max_rank)
 
 
+def least_norm(design: Design, intercept: bool, coef: Array) -> tuple[Array, Array]:
+    """The shortest slopes (..., p) with the same fitted values as `coef`, and the design's rank."""
+    svd = svd_of_unit_columns(design, intercept)
+    V, scale = jnp.where(svd.kept[None], svd.V, 0), nonzero_or_one(svd.spread)
+    dual = _least_norm_dual(V, svd.kept, scale) / scale[:, None]
+    return coef @ (V * scale[:, None]) @ dual.T, svd.rank
+
+
 def _least_norm_dual(V: Array, kept: Array, scale: Array) -> Array:
     """The solution B of VᵀB = I that is shortest in the units of X, where it is B/scale."""
     # A coefficient that the data determine is the same in any metric. Leaving its scale out keeps
@@ -97,9 +105,3 @@ def _exact_columns(design: Design, scale: Array, basis: Array) -> Array:
     whole_basis = jnp.round(basis / step) * step
     rest = jnp.hstack([whole_X, rest_X]) @ jnp.vstack([basis - whole_basis, basis])
     return whole_X @ whole_basis + rest
-
-
-def nearest_power_of_two(size: Array) -> Array:
-    """A fixed unit by which numbers of this size can be divided without rounding."""
-    size = nonzero_or_one(lax.stop_gradient(size))
-    return lax.reduce_precision(size, jnp.finfo(size.dtype).nexp, mantissa_bits=0)

@@ -11,9 +11,10 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxpr_as_fun
+from jax.extend.core import jaxpr_as_fun
 
 from jaxreg._core.results import is_concrete
+from jaxreg._core.tracing import operations
 
 
 def cached_program(
@@ -38,7 +39,7 @@ def cached_program(
     run: Callable[..., Any] = evaluate
     # The cache ignores derivative rules, which traced inputs may need.
     if is_concrete(inputs):
-        slot = _slot_for(_operations(traced.jaxpr))
+        slot = _slot_for(operations(traced.jaxpr))
         if not slot:
             # Tracing once more leaves a program that holds none of this call's arrays. Kept alive,
             # they would waste memory, and JAX would reuse its copy of one that has since changed.
@@ -60,38 +61,6 @@ def _place(array: Any, sharding: jax.sharding.Sharding) -> jax.Array:
 
 
 @functools.lru_cache(maxsize=64)
-def _slot_for(operations: Hashable) -> list[Callable[..., Any]]:
-    """Where the compiled form of these operations is kept; empty on first use."""
+def _slot_for(key: Hashable) -> list[Callable[..., Any]]:
+    """Where the compiled form of the operations with this key is kept; empty on first use."""
     return []
-
-
-def _fingerprint(value: Any) -> Hashable:
-    """Equal only for programs that compute the same values. What it cannot read differs."""
-    if isinstance(value, ClosedJaxpr | Jaxpr):
-        # A nested program that holds its own arrays is equal to itself alone.
-        holds_arrays = bool(getattr(value, "consts", ()))
-        program: Any = getattr(value, "jaxpr", value)
-        return value if holds_arrays else _operations(program)
-    return tuple(map(_fingerprint, value)) if isinstance(value, tuple | list) else value
-
-
-def _operations(jaxpr: Jaxpr) -> Hashable:
-    numbers: dict[Any, int] = {}
-
-    def name(var: Any) -> Hashable:
-        if isinstance(var, Literal):
-            return var.aval, np.asarray(var.val).tobytes()
-        return var.aval, numbers.setdefault(var, len(numbers))
-
-    def settings(step: JaxprEqn) -> Hashable:
-        if step.primitive.name in ("custom_jvp_call", "custom_vjp_call"):
-            return _fingerprint(step.params["call_jaxpr"])
-        return tuple((key, _fingerprint(setting)) for key, setting in step.params.items())
-
-    inputs = tuple(map(name, [*jaxpr.constvars, *jaxpr.invars]))
-    # A step's context holds the global settings that act when it is lowered.
-    steps = tuple(
-        (step.primitive, settings(step), step.ctx, tuple(map(name, [*step.invars, *step.outvars])))
-        for step in jaxpr.eqns
-    )
-    return inputs, steps, tuple(map(name, jaxpr.outvars))

@@ -15,9 +15,9 @@ from jaxreg._core.arguments import as_static_count, require_affordable, require_
 from jaxreg._core.batching import map_in_groups
 from jaxreg._core.factorisations import BATCHES_CAN_HANG
 from jaxreg._core.results import is_plain
+from jaxreg._core.tracing import largest_array, trace
 from jaxreg._resampling.program_cache import cached_program
 from jaxreg._resampling.progress import in_steps
-from jaxreg._resampling.tracing import trace_once
 
 _AXIS = "replicates"
 # Bytes in a batch's largest array, and lanes in a batch. A CPU is fastest while a batch stays in
@@ -125,11 +125,14 @@ def _run(groups: Sequence[Calls], plan: Plan, combine: Callable[[list[Any]], Any
 def _stack(calls: Calls, indices: Array, plan: Plan) -> Any:
     def in_batches(indices: Array) -> Any:
         example = calls.arguments(calls.shared, indices[0])
-        fn, largest = trace_once(calls.fn, *example)
-        largest = max(1, largest, *(x.size * x.dtype.itemsize for x in jax.tree.leaves(example)))
+        fn, constants = trace(calls.fn, *example)
+        given = (x.size * x.dtype.itemsize for x in jax.tree.leaves(example))
+        largest = max(1, largest_array(fn.jaxpr), *given)
         most_bytes, most_lanes = _CPU_LIMITS if plan.platform == "cpu" else _ACCELERATOR_LIMITS
         most = plan.batch_size or max(1, min(most_lanes, most_bytes // largest))
-        return map_in_groups(lambda i: fn(*calls.arguments(calls.shared, i)), indices, most)
+        return map_in_groups(
+            lambda i: fn(constants, *calls.arguments(calls.shared, i)), indices, most
+        )
 
     stack = in_batches(indices) if plan.mesh is None else _across(plan.mesh, in_batches, indices)
     for leaf in jax.tree.leaves(stack):

@@ -4,6 +4,7 @@ The one-standard-error rule is that of Breiman, Friedman, Olshen and Stone (1984
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -14,9 +15,11 @@ from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_floats, require_option
 from jaxreg._core.compiling import core, precise
+from jaxreg._core.derivatives import blank_if_failed
 from jaxreg._core.linalg import nonzero_or_one, safe_sqrt
 from jaxreg._core.reporting import ConvergenceWarning, warn
-from jaxreg._core.results import is_concrete, is_plain
+from jaxreg._core.results import Info, has_failed, is_concrete, is_plain
+from jaxreg._core.sums import row_product, total
 
 T = TypeVar("T")
 
@@ -103,7 +106,9 @@ def fold_shares(folds: Array, weights: Array, n_folds: int) -> Array:
     """How much each fold counts: the mean of its positive row weights, or 0 if it has none."""
     member = (folds[None] == jnp.arange(n_folds, dtype=folds.dtype)[:, None]) & (weights > 0)[None]
     member = member.astype(weights.dtype)
-    return member @ (weights / nonzero_or_one(weights.max())) / nonzero_or_one(member.sum(axis=1))
+    return row_product(weights / nonzero_or_one(weights.max()), member.T) / nonzero_or_one(
+        total(member, 1)
+    )
 
 
 def choose(fold_errors: Array, shares: Array, lams: Array) -> Choice:
@@ -147,6 +152,13 @@ def _standard_error(errors: Array, shares: Array) -> Array:
     unit = nonzero_or_one(jnp.abs(deviations).max())
     degrees_of_freedom = nonzero_or_one(1 / (shares @ shares) - 1)
     return unit * safe_sqrt(shares @ (deviations / unit) ** 2 / degrees_of_freedom)
+
+
+def chosen_fit(path: T, index: Array, info: Info, inputs: Any) -> T:
+    """How every selection ends: one fit of the path, or no fit if `info` says that it failed."""
+    fit: Any = jax.tree.map(lambda leaf: leaf[index], path)
+    own = jax.tree.map(lambda a, b: jnp.where(has_failed(info.status), a, b), info, fit.info)
+    return replace(blank_if_failed(info, fit, inputs), info=own)
 
 
 @core

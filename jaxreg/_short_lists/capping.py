@@ -11,6 +11,7 @@ from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import finite_or_zero, nan_where
 from jaxreg._core.linalg import nonzero_or_one, safe_sqrt
 from jaxreg._core.reporting import require_valid
+from jaxreg._core.sums import row_product
 from jaxreg._core.validity import Rule, all_valid
 from jaxreg._data.labels import warn_if_covariance
 from jaxreg._data.moments import Moments, PaddedRows, padded
@@ -92,7 +93,7 @@ def cap_about_centre(shifted: Array, is_real: Array, cap: Array | float) -> Capp
         is_far = (distance > cap * typical) & can_cap
         limit = jnp.where(is_far, cap, 1) * typical
         weights = jnp.where(is_real, jnp.where(is_far, limit / nonzero_or_one(distance), 1), 0)
-        return weights @ shifted / weights.sum(), weights
+        return row_product(weights, shifted) / weights.sum(), weights
 
     start = (jnp.zeros_like(shifted[0]), jnp.zeros_like(unit))
     centre, weights = lax.fori_loop(0, _N_STEPS, reweigh, start)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxreg._core.accuracy import DEFAULT_TOL
 from jaxreg._core.linalg import epsilon
 from jaxreg._data.gram import Quadratic
-from jaxreg._l1.problem import DEFAULT_TOL
 from jaxreg._sparse_pca.a_step import a_step, reorthonormalised
 from jaxreg._sparse_pca.accuracy import b_step_uncertainty, convergence_rates, is_saddle, turns
 from jaxreg._sparse_pca.warm_b_step import Loadings, first_loadings, next_loadings

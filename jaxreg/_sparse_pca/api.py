@@ -5,6 +5,7 @@ import math
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxreg._core.accuracy import DEFAULT_TOL
 from jaxreg._core.arguments import (
     as_parameter,
     as_stopping,
@@ -16,7 +17,6 @@ from jaxreg._core.reporting import checked, require_valid
 from jaxreg._data.labels import reads_labels
 from jaxreg._data.moments import Data, Moments, as_data, data_arrays, data_dtype, data_shape, padded
 from jaxreg._kernels.forms import Kernel, as_kernel
-from jaxreg._l1.problem import DEFAULT_TOL
 from jaxreg._pca.api import as_component_count, as_standardize
 from jaxreg._sparse_pca.accelerated import MAX_ROUNDS
 from jaxreg._sparse_pca.advice import NO_NOISE_LEFT, advice_for, knot_limit

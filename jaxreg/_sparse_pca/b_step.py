@@ -11,6 +11,7 @@ from jaxreg._core.linalg import epsilon
 from jaxreg._core.results import result
 from jaxreg._data.gram import Quadratic
 from jaxreg._kernels.forms import Factored
+from jaxreg._l1.certificate import ByConditions
 from jaxreg._l1.low_rank import FactorProblem, make_factor_problem
 from jaxreg._l1.low_rank_solve import solve_low_rank
 from jaxreg._l1.problem import make_problem
@@ -64,7 +65,8 @@ def quadratic_step(kernel: Quadratic, A: Array, tuning: Tuning, *, adaptive: boo
         else:
             # At λ = 0 the answer is α, so spare the solver the whole path.
             l1 = jnp.where(lam > 0, lam / 2, jnp.abs(target).max())
-            beta = solve_path(problem, l1[None], None, tuning.tol, tuning.max_iter).coef[0]
+            limits = tuning.tol, tuning.max_iter
+            beta = solve_path(problem, ByConditions(), l1[None], None, *limits).coef[0]
             beta, complete = jnp.where(lam > 0, beta, alpha), jnp.asarray(True)
         loss = (alpha - beta) @ kernel.times(alpha - beta)
         error = problem.error(beta, lam / 2, ridge)

@@ -11,10 +11,10 @@ from jaxreg._core.derivatives import blank_if_failed, not_differentiable
 from jaxreg._core.results import Info, combine_infos, has_failed, make_info, result, static
 from jaxreg._core.validity import all_valid
 from jaxreg._data.gram import Quadratic, Rows, cheapest_form
+from jaxreg._data.grid import usable_penalties
 from jaxreg._data.moments import CoreData
 from jaxreg._kernels.factor import factor_kernel
 from jaxreg._kernels.forms import Factored, Kernel
-from jaxreg._l1.solve import usable_penalties
 from jaxreg._pca.api import PCAFit
 from jaxreg._pca.components import (
     Decomposition,

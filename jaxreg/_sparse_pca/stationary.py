@@ -9,8 +9,8 @@ from jax.scipy.sparse.linalg import gmres
 
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._data.gram import Quadratic
+from jaxreg._l1.derivative import differentiable
 from jaxreg._l1.problem import make_problem
-from jaxreg._l1.solve import differentiable
 from jaxreg._pca.components import Decomposition, tie_ratio
 from jaxreg._sparse_pca.accelerated import Settings, alternate_with_momentum
 from jaxreg._sparse_pca.b_step import Step, Tuning

@@ -6,10 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from jaxreg._data.design import LinearFit
-from jaxreg._glm.cv import GLMCV
-from jaxreg._glm.result import GLMFit
-from jaxreg._lasso.results import LassoCV
+from jaxreg._data.linear_fit import LinearFit
+from jaxreg._penalised.results import GLMCV, GLMFit, LassoCV
 from jaxreg.plot._common import (
     axes_or_new,
     labels_for,

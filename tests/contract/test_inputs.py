@@ -56,7 +56,8 @@ def test_a_new_number_of_rows_compiles_nothing(estimator):
     expected = estimator(BASE_X, BASE_Y)
     with no_compilation():
         fit = estimator(BASE_X[:47], BASE_Y[:47])
-    assert [*map(np.shape, jax.tree.leaves(fit))] == [*map(np.shape, jax.tree.leaves(expected))]
+    shapes = [(47,) if x.shape == (50,) else x.shape for x in jax.tree.leaves(expected)]
+    assert [x.shape for x in jax.tree.leaves(fit)] == shapes
 
 
 @each(ON_ROWS, without=["gas_pca_inverse"])

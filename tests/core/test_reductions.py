@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from jaxreg._core.reductions import count, every, largest, peak, total
+from jaxreg._core.reductions import count, every, largest, peak
+from jaxreg._core.sums import total
 
 TERMS = np.random.default_rng(0).uniform(size=(100, 40))
 

@@ -68,3 +68,28 @@ def test_a_multinomial_path_is_drawn_by_its_norms():
     assert_allclose([line.get_ydata() for line in lines], norms[::-1].T)
     with pytest.raises(ValueError, match="must be a sweep"):
         plot.path(path[0])
+
+
+def test_a_fold_without_which_there_is_no_fit_is_left_out():
+    # The free dummy marks one success, and otherwise only failures.
+    y, folds, table = Y["binomial"], np.arange(50) % 5, X.copy()
+    success = np.flatnonzero(y == 1)[0]
+    table[:, 4] = np.isin(np.arange(50), [success, *np.flatnonzero(y == 0)[:8]])
+    options = {"penalty_weights": [1, 1, 1, 1, 0], "folds": folds, **LOGISTIC}
+    with pytest.warns(jaxreg.FailedFitWarning, match=f"without fold {folds[success]} .* left out"):
+        cv = jaxreg.glm_cv(None, table, y, LAMS, **options)
+    assert cv.info.ok
+    assert_array_equal(np.isnan(cv.fold_loss).all(axis=1), np.arange(5) == folds[success])
+    assert_allclose(cv.scores, np.nanmean(cv.fold_loss, axis=0))
+    assert cv.lam == LAMS[np.argmin(cv.scores)]
+    assert_array_equal(cv.folds, folds)
+
+
+@pytest.mark.slow
+def test_a_progress_bar_changes_nothing(capsys):
+    shown, plain = (
+        jaxreg.glm_cv(KEY, X, Y["binomial"], progress=p, **LOGISTIC) for p in (True, False)
+    )
+    assert "6/6" in capsys.readouterr().err
+    for a, b in zip(*map(jax.tree.leaves, (shown, plain)), strict=True):
+        assert_allclose(a, b, rtol=1e-6, atol=1e-8)

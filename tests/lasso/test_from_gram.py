@@ -6,7 +6,8 @@ import pytest
 
 import jaxreg
 from jaxreg._data.gram import Gram
-from jaxreg._l1.active_set import Refined, Refiner
+from jaxreg._l1.active_set import ActiveSet, Refined
+from jaxreg._l1.certificate import ByConditions
 from jaxreg._l1.problem import Solution, make_problem
 from tests.optimality import gram_violation
 from tests.problems import assert_derivative_matches_differences
@@ -81,7 +82,11 @@ def test_the_accelerator_route_agrees(accelerator_route):
 def refined_from_zero(gram, target, lam, weights):
     problem, zero = make_problem(Gram(matrix=gram), target, weights), 0 * target
     nothing = Refined(Solution(coef=zero, error=lam + np.inf, n_iter=np.int32(0)), lam)
-    return Refiner(problem, None, None, None, None, 1e-8).refine(nothing, zero, 700).solution.coef
+    return (
+        ActiveSet(problem, ByConditions(), None, None, 1e-8)
+        .refine(nothing, zero, 700)
+        .solution.coef
+    )
 
 
 @pytest.mark.parametrize("kind", ["singular", "condition 1e6", "twins 0"])

@@ -25,7 +25,7 @@ BIC = np.log(40) / 40
 @pytest.fixture(autouse=True)
 def unpadded(monkeypatch):
     """Padding would make these small wide tables tall, and leave the wide algorithms untested."""
-    monkeypatch.setattr("jaxreg._data.moments.can_pad", lambda *_: False)
+    monkeypatch.setattr("jaxreg._data.moments.is_on_host", lambda *_: False)
 
 
 def assert_b_is_the_best_knot(fit, kernels, charge, adaptive, max_nonzero=(np.inf, np.inf)):

@@ -1,0 +1,98 @@
+"""Trace a user's function once, and read or rewrite the operations that it recorded."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A traced function whose first argument is all the arrays and numbers that it closed over."""
+
+    jaxpr: Jaxpr
+    n_arrays: int
+    results: Any
+
+    def __call__(self, constants: Sequence[Any], *args: Any) -> Any:
+        arrays = constants[: self.n_arrays]
+        numbers = [lax.reshape(number, ()) for number in constants[self.n_arrays :]]
+        results = jax.core.eval_jaxpr(self.jaxpr, arrays, *jax.tree.leaves(args), *numbers)
+        return jax.tree.unflatten(self.results, results)
+
+
+def trace(function: Callable[..., Any], *args: Any) -> tuple[Program, tuple[Any, ...]]:
+    """The program for arguments like these, and its constants.
+
+    JAX writes a Python number into the program that uses it, so that each new λ would compile
+    again. Here numbers become constants, but for those inside the user's own `jit` or `lax` loops.
+    """
+    traced, shapes = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*args)
+    numbers: dict[Var, np.ndarray] = {}
+
+    def as_variable(operand: Any) -> Any:
+        kind = operand.aval
+        if not isinstance(operand, Literal) or kind.shape != ():
+            return operand
+        variable = Var(kind)
+        # JAX would write a zero-dimensional array into the program again.
+        numbers[variable] = np.full(1, operand.val, kind.dtype)
+        return variable
+
+    steps = [step.replace(invars=list(map(as_variable, step.invars))) for step in traced.jaxpr.eqns]
+    outputs = list(map(as_variable, traced.jaxpr.outvars))
+    inputs = [*traced.jaxpr.invars, *numbers]
+    jaxpr = traced.jaxpr.replace(invars=inputs, eqns=steps, outvars=outputs)
+    program = Program(jaxpr, len(traced.consts), jax.tree.structure(shapes))
+    return program, (*traced.consts, *numbers.values())
+
+
+def largest_array(jaxpr: Jaxpr) -> int:
+    """The bytes in the largest array that a program creates."""
+    arrays = (var.aval for step in _all_steps(jaxpr) for var in step.outvars)
+    sizes = (a.size * a.dtype.itemsize for a in arrays if isinstance(a, jax.core.ShapedArray))
+    return max(sizes, default=0)
+
+
+def _all_steps(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    for step in jaxpr.eqns:
+        yield step
+        for inner in jaxprs_in_params(step.params):
+            yield from _all_steps(inner)
+
+
+def _fingerprint(value: Any) -> Hashable:
+    """Equal only for programs that compute the same values. What it cannot read differs."""
+    if isinstance(value, ClosedJaxpr | Jaxpr):
+        # A nested program that holds its own arrays is equal to itself alone.
+        holds_arrays = bool(getattr(value, "consts", ()))
+        program: Any = getattr(value, "jaxpr", value)
+        return value if holds_arrays else operations(program)
+    return tuple(map(_fingerprint, value)) if isinstance(value, tuple | list) else value
+
+
+def operations(jaxpr: Jaxpr) -> Hashable:
+    """A key that is equal only for programs with equal values. It ignores derivative rules."""
+    numbers: dict[Any, int] = {}
+
+    def name(var: Any) -> Hashable:
+        if isinstance(var, Literal):
+            return var.aval, np.asarray(var.val).tobytes()
+        return var.aval, numbers.setdefault(var, len(numbers))
+
+    def settings(step: JaxprEqn) -> Hashable:
+        if step.primitive.name in ("custom_jvp_call", "custom_vjp_call"):
+            return _fingerprint(step.params["call_jaxpr"])
+        return tuple((key, _fingerprint(setting)) for key, setting in step.params.items())
+
+    inputs = tuple(map(name, [*jaxpr.constvars, *jaxpr.invars]))
+    # A step's context holds the global settings that act when it is lowered.
+    steps = tuple(
+        (step.primitive, settings(step), step.ctx, tuple(map(name, [*step.invars, *step.outvars])))
+        for step in jaxpr.eqns
+    )
+    return inputs, steps, tuple(map(name, jaxpr.outvars))

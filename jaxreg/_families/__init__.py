@@ -1,0 +1,1 @@
+"""The losses of generalised linear models: one record for each family."""

@@ -1,1 +1,0 @@
-"""Penalised generalised linear models, and any other convex loss."""

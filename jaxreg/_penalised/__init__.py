@@ -1,0 +1,1 @@
+"""Penalised regression: the lasso family and GLMs, as one model over two solvers."""
