@@ -6,10 +6,10 @@ from jaxreg._core.reporting import Advice
 from jaxreg._core.results import Status
 from jaxreg._data.moments import Data, data_shape
 from jaxreg._kernels.forms import Kernel
-from jaxreg._l1.low_rank_search import MAX_PROBES
 from jaxreg._l1.problem import default_max_iter
 from jaxreg._pca.api import why_invalid
 from jaxreg._sparse_pca.fit import Request, SparsePCAFit
+from jaxreg._sparse_pca.low_rank_search import MAX_PROBES
 
 NO_NOISE_LEFT = (
     "the factor kernel needs variance left over after the components, so n_components must be "

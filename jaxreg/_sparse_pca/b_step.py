@@ -5,17 +5,18 @@ Components are rows here. The lasso solvers halve the quadratic, so they get λ/
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon
 from jaxreg._core.results import result
 from jaxreg._data.gram import Quadratic
 from jaxreg._kernels.forms import Factored
 from jaxreg._l1.certificate import ByConditions
-from jaxreg._l1.low_rank import FactorProblem, make_factor_problem
-from jaxreg._l1.low_rank_solve import solve_low_rank
 from jaxreg._l1.problem import make_problem
 from jaxreg._l1.solve import solve_at_best_knot, solve_path
+from jaxreg._sparse_pca.low_rank import FactorProblem, make_factor_problem, piece_at
+from jaxreg._sparse_pca.low_rank_diagonal import best_diagonal_knot, diagonal_solution
+from jaxreg._sparse_pca.low_rank_search import Choice, best_knot
 
 
 @result
@@ -78,9 +79,25 @@ def quadratic_step(kernel: Quadratic, A: Array, tuning: Tuning, *, adaptive: boo
 
 def factored_step(kernel: Factored, A: Array, tuning: Tuning) -> Step:
     """The adaptive step for a diagonal-plus-low-rank Ω⁻¹."""
+
+    def in_closed_form(problem: FactorProblem, l1: Array | None, max_nonzero: Array) -> Choice:
+        l1 = best_diagonal_knot(problem, tuning.charge, max_nonzero) if l1 is None else l1
+        return diagonal_solution(problem, l1)
+
+    def by_newton(component: tuple[FactorProblem, Array | None, Array]) -> Choice:
+        problem, l1, max_nonzero = component
+        if l1 is None:
+            return best_knot(problem, tuning.charge, max_nonzero, tuning.max_iter)
+        piece = piece_at(problem, l1, jnp.zeros_like(problem.factors[:, 0]))
+        point = piece.at(problem, l1[None])
+        return Choice(l1, point.loss[0], point.coef[0], point.gradient[0], jnp.asarray(True))
+
     problems = make_factor_problem(kernel.diagonal, kernel.factors, A)
     given = None if tuning.lam is None else tuning.lam / 2
-    found = solve_low_rank(problems, given, tuning.charge, tuning.max_nonzero, tuning.max_iter)
+    if kernel.factors.size == 0:
+        found = jax.vmap(in_closed_form)(problems, given, tuning.max_nonzero)
+    else:  # Searches differ in length, and each already fills the vector units.
+        found = lax.map(by_newton, (problems, given, tuning.max_nonzero))
     error = jax.vmap(FactorProblem.error)(problems, found.coef, found.gradient, found.lam)
     return Step(
         B=found.coef, lam=2 * found.lam, loss=found.loss, error=error, complete=found.complete

@@ -18,8 +18,8 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from jaxreg._core.linalg import soft_threshold
-from jaxreg._l1.low_rank import FactorProblem, piece_at
 from jaxreg._l1.tableau import noise_level
+from jaxreg._sparse_pca.low_rank import FactorProblem, piece_at
 
 T = TypeVar("T")
 

@@ -7,9 +7,9 @@ non-negative garrote (Breiman, 1995, "Better subset regression using the nonnega
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._l1.low_rank import FactorProblem
-from jaxreg._l1.low_rank_search import Choice
 from jaxreg._l1.tableau import noise_level
+from jaxreg._sparse_pca.low_rank import FactorProblem
+from jaxreg._sparse_pca.low_rank_search import Choice
 
 
 def diagonal_solution(problem: FactorProblem, lam: Array) -> Choice:
