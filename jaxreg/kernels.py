@@ -27,7 +27,7 @@ from jaxreg._core.compiling import core
 from jaxreg._core.reporting import Advice, checked
 from jaxreg._core.results import Status, is_concrete
 from jaxreg._data.moments import CoreData, Moments, as_data, data_arrays, data_shape, padded
-from jaxreg._glasso.api import precision_settings, require_room_for_graphs
+from jaxreg._glasso.api import as_settings, require_room_for_graphs
 from jaxreg._kernels.factor import factor_kernel
 from jaxreg._kernels.forms import Kernel
 from jaxreg._kernels.inverses import invert_diagonal, invert_sparsely, invert_spectrally
@@ -243,19 +243,15 @@ def _sparse_inverse(
     require_dense_fits(_one_bootstrap(boot))
     k, p = len(boot._score_cov), boot._basis.shape[1]
     require_room_for_graphs(f"kernels.{method}", p, 3 * k, "components")
-    require_option("penalize_diagonal", penalize_diagonal, (True, False))
-    lam, tol, max_iter = precision_settings(
-        lam, tol, max_iter, boot._basis.dtype, boot._basis.shape[-1]
-    )
+    settings = as_settings(penalize_diagonal, tol, max_iter, boot._basis.dtype)
+    penalty = as_parameter("lam", lam, boot._basis.dtype, (), (p, p))
     return checked(
         f"kernels.{method}",
-        lambda: invert_sparsely(
-            boot, lam, tol, max_iter, penalize_diagonal=bool(penalize_diagonal), method=method
-        ),
+        lambda: invert_sparsely(boot, penalty, settings, method=method),
         _advice(boot, {Status.NO_SOLUTION: "the graphical lasso is unbounded here; raise lam"}),
-        lam=lam,
-        tol=tol,
-        max_iter=max_iter,
+        lam=penalty,
+        tol=settings.tol,
+        max_iter=settings.max_iter,
     )
 
 

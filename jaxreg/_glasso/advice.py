@@ -22,7 +22,7 @@ def _finite_on_diagonal(lam: Any) -> Any:
 
 
 def penalty_rules(settings: Settings) -> Rules:
-    """What `lam` and `lams` must satisfy in a plain call. `standard_form` checks the same."""
+    """What `lam` and `lams` must satisfy in a plain call. `fit_graph` checks the same."""
     rule = Rule(_finite_on_diagonal, _WANTED) if settings.penalize_diagonal else NON_NEGATIVE
     return {"lam": rule, "lams": rule}
 

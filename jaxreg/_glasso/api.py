@@ -15,10 +15,8 @@ from jaxreg._core.reporting import checked
 from jaxreg._data.labels import reads_labels
 from jaxreg._data.moments import Moments
 from jaxreg._glasso.advice import graph_advice, penalty_rules
-from jaxreg._glasso.fit import Settings, fit_graph, fit_precision
+from jaxreg._glasso.fit import Settings, fit_graph
 from jaxreg._glasso.result import PrecisionFit
-
-__all__ = ["PrecisionFit", "fit_precision", "glasso", "precision_settings", "quic"]
 
 # Solving one problem takes fewer than this many p × p matrices, with its input and its answer.
 _SOLVER_MATRICES = 30
@@ -100,13 +98,6 @@ def quic(
     return _fit_and_report("quic", cov, lam, penalize_diagonal, tol, max_iter)
 
 
-def precision_settings(
-    lam: ArrayLike, tol: ArrayLike | None, max_iter: ArrayLike | None, dtype: DTypeLike, p: int
-) -> tuple[Array, Array, Array]:
-    """Coerce the penalty and the stopping rule for a problem of order p, with their defaults."""
-    return as_parameter("lam", lam, dtype, (), (p, p)), *_stopping(tol, max_iter, dtype)
-
-
 def as_covariance(cov: ArrayLike | Moments) -> Array:
     """Coerce the `cov` argument to a square matrix."""
     (matrix,) = as_floats(cov=cov.cov if isinstance(cov, Moments) else cov)
@@ -127,13 +118,8 @@ def as_settings(
 ) -> Settings:
     """Coerce the options that every graphical lasso takes, with their defaults."""
     require_option("penalize_diagonal", penalize_diagonal, (True, False))
-    return Settings(bool(penalize_diagonal), *_stopping(tol, max_iter, dtype))
-
-
-def _stopping(
-    tol: ArrayLike | None, max_iter: ArrayLike | None, dtype: DTypeLike
-) -> tuple[Array, Array]:
-    return as_stopping(tol, max_iter, dtype, default_tol=(5e-4, 1e-8), default_max_iter=1000)
+    stopping = as_stopping(tol, max_iter, dtype, default_tol=(5e-4, 1e-8), default_max_iter=1000)
+    return Settings(bool(penalize_diagonal), *stopping)
 
 
 def _fit_and_report(

@@ -12,10 +12,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxreg._core.linalg import mirror
-from jaxreg._core.loops import packed_while
 from jaxreg._glasso.problem import into_box
 
 # Most systems need a few dozen products. Nearly singular unpenalised blocks need thousands, but
@@ -82,7 +81,7 @@ def conjugate_gradients(
         return (state.size > reduction**2 * start.size) & (state.n_products < most_products)
 
     start = Conjugate(jnp.zeros_like(target), target, *preconditioned(target), jnp.int32(0))
-    return packed_while(unfinished, step, start, target.dtype)
+    return lax.while_loop(unfinished, step, start)
 
 
 def box_step(

@@ -13,15 +13,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon
-from jaxreg._glasso.fusion import reduce_together
 from jaxreg._glasso.problem import (
     Estimate,
     Problem,
     face,
     identity_like,
     into_box,
-    inverse_and_pivots,
-    on_diagonal,
+    inverse_and_log_det,
     times_transpose,
 )
 
@@ -33,28 +31,21 @@ def certify(problem: Problem, precision: Array) -> tuple[Estimate, Array]:
     the relative error in the scale of Θ. It is infinite unless Θ is positive definite.
     """
     p, penalty = len(precision), problem.penalty
-    cov, log_pivots = inverse_and_pivots(precision)
+    cov, log_det = inverse_and_log_det(precision)
     offset = cov - problem.corr
     on_face = face(precision, penalty)
     violations = jnp.where(precision == 0, into_box(offset, penalty), on_face) - offset
-    scale_error, violations_squared, precision_squared, trace, worst = reduce_together(
-        sums=(
-            violations * precision,
-            violations * violations,
-            precision * precision,
-            jnp.where(on_diagonal(precision), precision, 0),
-        ),
-        maxima=(jnp.abs(violations),),
-    )
+    # A maximum may skip NaN, but the sums below carry it into the error.
+    worst, scale_error = jnp.abs(violations).max(), jnp.vdot(violations, precision)
     # Rounding moves each entry of C and of Θ⁻¹ by about ε, and so r by about ε tr Θ.
-    rounding = 2 * epsilon(precision) * trace
+    rounding = 2 * epsilon(precision) * jnp.diagonal(precision).sum()
     # r ≤ ‖E‖‖Θ‖ spares a product whenever that bound already leaves the gap below the violation.
-    bound = violations_squared * precision_squared
+    bound = jnp.vdot(violations, violations) * jnp.vdot(precision, precision)
     suffices = ~(_gap_per_variable(jnp.sqrt(bound) + rounding, p) > worst)
     r = jnp.sqrt(lax.cond(suffices, lambda: bound, lambda: _r_squared(violations, precision)))
     error = jnp.maximum(worst, jnp.abs(scale_error) / p)
     error = jnp.maximum(error, _gap_per_variable(r + rounding, p))
-    return Estimate(precision, cov, jnp.where(jnp.isnan(error), jnp.inf, error)), log_pivots.sum()
+    return Estimate(precision, cov, jnp.where(jnp.isnan(error), jnp.inf, error)), log_det
 
 
 def diagonal_estimate(problem: Problem) -> Estimate:
@@ -72,7 +63,7 @@ def better_of(old: Estimate, new: Estimate) -> Estimate:
 def _r_squared(violations: Array, precision: Array) -> Array:
     """tr(EΘEΘ), with an allowance for its cancellation."""
     product = times_transpose(violations, precision)
-    trace, squares = reduce_together(sums=(product * product.T, product * product))
+    trace, squares = jnp.vdot(product, product.T), jnp.vdot(product, product)
     return jnp.abs(trace) + len(product) * epsilon(product) * squares
 
 

@@ -12,13 +12,13 @@ from jaxreg._core.batching import in_turn_on_cpu
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import blank_if_failed, finite_or_zero
 from jaxreg._core.linalg import mirror
+from jaxreg._core.reductions import peak
 from jaxreg._core.results import make_info
-from jaxreg._core.validity import NON_NEGATIVE, all_valid, valid_entries
+from jaxreg._core.validity import NON_NEGATIVE, all_valid
 from jaxreg._glasso.derivative import differentiable_precision
 from jaxreg._glasso.dual import solve_dual
 from jaxreg._glasso.existence import has_singular_clique, is_unpenalised
-from jaxreg._glasso.fusion import reduce_together
-from jaxreg._glasso.problem import Outcome, Problem, identity_like
+from jaxreg._glasso.problem import Outcome, Problem, identity_like, on_diagonal
 from jaxreg._glasso.quic import solve_quic
 from jaxreg._glasso.result import PrecisionFit
 from jaxreg._glasso.screening import screened
@@ -32,7 +32,7 @@ class Settings(NamedTuple):
     max_iter: Array
 
 
-class StandardForm(NamedTuple):
+class _StandardForm(NamedTuple):
     """A problem rescaled so that its fitted covariance has a unit diagonal.
 
     Attributes:
@@ -63,29 +63,23 @@ def fit_graph(cov: Array, lam: Array, settings: Settings, *, method: str) -> Pre
     return fit(cov, lam, settings)
 
 
-def fit_precision(
-    cov: Array, lam: Array, tol: Array, max_iter: Array, *, penalize_diagonal: bool, method: str
-) -> PrecisionFit:
-    """`fit_graph`, with its settings spelled out."""
-    return fit_graph(cov, lam, Settings(penalize_diagonal, tol, max_iter), method=method)
-
-
 def symmetric_part(cov: Array) -> Array:
     """(S + Sᵀ)/2, with zeros for NaN and inf."""
     return _mean_with_transpose(finite_or_zero(cov))
 
 
-def standard_form(cov: Array, valid_cov: Array, lam: Array, settings: Settings) -> StandardForm:
-    """Free a symmetric, finite S of its units. `valid_cov` marks the entries that came in valid.
+def _standard_form(cov: Array, lam: Array, settings: Settings) -> _StandardForm:
+    """Free S of its units.
 
     The diagonal of Θ is positive, so its penalty is linear and joins the diagonal of S.
     """
-    diagonal = jnp.eye(len(cov), dtype=bool)
+    diagonal = on_diagonal(cov)
     on_variance = diagonal & settings.penalize_diagonal
     # An infinite penalty on Θᵢᵢ would leave no positive definite matrix to choose.
     valid_lam = NON_NEGATIVE.holds(lam) & ~(on_variance & jnp.isinf(lam))
+    valid = valid_lam.all() & all_valid(cov=cov, tol=settings.tol, max_iter=settings.max_iter)
     lam = _mean_with_transpose(jnp.where(lam >= 0, lam, 0))
-    cov = cov + jnp.where(on_variance, finite_or_zero(lam), 0)
+    cov = symmetric_part(cov) + jnp.where(on_variance, finite_or_zero(lam), 0)
     variance = lax.stop_gradient(jnp.diagonal(cov))
     deviation = jnp.sqrt(jnp.where(variance > 0, variance, 1))
     scale = deviation[:, None] * deviation[None, :]
@@ -95,35 +89,23 @@ def standard_form(cov: Array, valid_cov: Array, lam: Array, settings: Settings) 
     widest = lax.stop_gradient(jnp.abs(corr)) + 2
     penalty = jnp.where(diagonal, 0, jnp.where(lam / scale < widest, lam / scale, widest))
 
-    # A variable with no variance counts as an excess of 1, as does a perfect, unpenalised pair.
-    excesses = jnp.where(diagonal, (cov <= 0).astype(cov.dtype), jnp.abs(corr) - penalty)
-    faults, free_pairs = ~(valid_cov & valid_lam), is_unpenalised(penalty) & ~diagonal
-    excess, has_fault, has_free_pair = reduce_together(
-        maxima=lax.stop_gradient((excesses, faults.astype(cov.dtype), free_pairs.astype(cov.dtype)))
-    )
-    valid = (has_fault == 0) & all_valid(tol=settings.tol, max_iter=settings.max_iter)
-    plausible = excess < 1
+    # No positive definite matrix has a variance of 0, or a correlation of 1.
+    excess = peak(jnp.where(diagonal, 0, jnp.abs(corr) - penalty).ravel())
+    plausible = (variance > 0).all() & (excess < 1)
     usable = valid & plausible
     corr, penalty = jnp.where(usable, corr, identity_like(corr)), jnp.where(usable, penalty, 0)
     problem = Problem(
         corr=jnp.where(diagonal, 1, corr),
         penalty=penalty,
         excess=jnp.where(usable, excess, 0),
-        has_free_pair=usable & (has_free_pair > 0),
+        has_free_pair=usable & (is_unpenalised(penalty) & ~diagonal).any(),
         tol=settings.tol,
         max_iter=settings.max_iter,
     )
-    return StandardForm(corr, penalty, scale, valid, plausible, lax.stop_gradient(problem))
+    return _StandardForm(corr, penalty, scale, valid, plausible, lax.stop_gradient(problem))
 
 
-def solve_problem(problem: Problem, start: Array | None, method: str) -> Outcome:
-    """Run a solver, from the fixed-point iteration's `start` if there is one."""
-    # Lanes in lock step would wait for the slowest in each of three nested loops. That pays only
-    # where one problem cannot fill the device.
-    return in_turn_on_cpu(functools.partial(_solve, method=method))(problem, start)
-
-
-def finish(form: StandardForm, outcome: Outcome, inputs: tuple[Array, ...]) -> PrecisionFit:
+def _finish(form: _StandardForm, outcome: Outcome, inputs: tuple[Array, ...]) -> PrecisionFit:
     """The fit in the units of S. If it failed, its derivatives in `inputs` are NaN too."""
     estimate = outcome.estimate
     precision, cov = differentiable_precision(form.corr, form.penalty, estimate)
@@ -143,18 +125,18 @@ def finish(form: StandardForm, outcome: Outcome, inputs: tuple[Array, ...]) -> P
 
 @core
 def _fit(cov: Array, lam: Array, settings: Settings, *, method: str) -> PrecisionFit:
-    form = standard_form(symmetric_part(cov), valid_entries("cov", cov), lam, settings)
-    return finish(form, solve_problem(form.problem, None, method), (cov, lam))
+    form = _standard_form(cov, lam, settings)
+    # Lanes in lock step would wait for the slowest in each of three nested loops. That pays only
+    # where one problem cannot fill the device.
+    solve = in_turn_on_cpu(functools.partial(_solve, method=method))
+    return _finish(form, solve(form.problem), (cov, lam))
 
 
 @core
-def _solve(problem: Problem, start: Array | None, *, method: str) -> Outcome:
+def _solve(problem: Problem, *, method: str) -> Outcome:
     singular = has_singular_clique(problem)
     problem = problem._replace(max_iter=jnp.where(singular, 0, problem.max_iter))
-    if method == "quic":
-        outcome = solve_quic(problem, start)
-    else:
-        outcome = screened(solve_dual, problem, start)
+    outcome = solve_quic(problem) if method == "quic" else screened(solve_dual, problem)
     return outcome._replace(unbounded=outcome.unbounded | singular)
 
 

@@ -17,8 +17,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon
-from jaxreg._core.loops import packed_while
-from jaxreg._glasso.fusion import largest
 from jaxreg._glasso.problem import Problem, into_box, on_diagonal
 from jaxreg._glasso.sparse_product import Pattern, blank_pattern, pattern_of, sparse_times
 
@@ -81,21 +79,17 @@ class _Iterate(NamedTuple):
     drift: Array
 
 
-def cold_start(corr: Array) -> Array:
-    """The Z that is right to first order in the correlations."""
-    return jnp.where(on_diagonal(corr), 1, -corr)
-
-
-def guess_solution(problem: Problem, start: Array | None, tol: Array, *, needed: Array) -> Guess:
-    """Iterate from Z = `start` until WΘ is within `tol` of the identity, or progress is too slow.
+def guess_solution(problem: Problem, tol: Array, *, needed: Array) -> Guess:
+    """Iterate until WΘ is within `tol` of the identity, or progress is too slow.
 
     The steps are taken in float32, at twice the speed, for as long as its rounding allows.
     """
     corr, penalty = problem.corr, problem.penalty
     first_type = jnp.dtype("float32") if len(corr) >= _MIXED_PRECISION_ORDER else corr.dtype
-    joint = (cold_start(corr) if start is None else start).astype(first_type)
+    # This start is right to first order in the correlations.
+    joint = jnp.where(on_diagonal(corr), 1, -corr).astype(first_type)
     # By Gershgorin's bound on the largest eigenvalue of W, a step of this length is stable.
-    stable = 1 / largest(jnp.abs(corr - into_box(corr, penalty)) @ jnp.ones_like(corr[0]))
+    stable = 1 / jnp.abs(corr - into_box(corr, penalty)).sum(axis=1).max()
     one, max_iter = jnp.ones_like(stable), jnp.where(needed, problem.max_iter, 0)
     state = _Iterate(
         joint=joint,
@@ -156,12 +150,12 @@ def _iterate(given: _Inputs, start: _Iterate, *, relist: bool) -> _Iterate:
             length=state.length * jnp.where(overlap == 0, 1, jnp.abs(overlap / change)),
             residual=residual,
             # Below this residual, a stable step is lost in the rounding of Θ.
-            noise=1.5 * epsilon(corr) * largest(diagonal) / stable,
+            noise=1.5 * epsilon(corr) * diagonal.max() / stable,
             lag=jnp.minimum(state.lag / _SLOWEST_RATE, residual / pace),
             n_iter=state.n_iter + 1,
         )
 
-    return packed_while(promising, step, start, corr.dtype)
+    return lax.while_loop(promising, step, start)
 
 
 def _with_valid_pattern(state: _Iterate, joint: Array, penalty: Array) -> _Iterate:

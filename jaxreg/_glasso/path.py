@@ -1,39 +1,24 @@
-"""The graphical lasso along a grid of penalties, each fit started from those before it."""
+"""The graphical lasso along a grid of penalties."""
 
-from typing import NamedTuple
-
-import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_parameter, as_static_count
+from jaxreg._core.batching import map_in_groups
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import nan_where
 from jaxreg._core.reporting import checked, require_valid
-from jaxreg._core.validity import all_valid, valid_entries
+from jaxreg._core.validity import all_valid
 from jaxreg._data.labels import reads_labels
 from jaxreg._data.moments import Moments
 from jaxreg._glasso.advice import graph_advice, penalty_rules
 from jaxreg._glasso.api import as_covariance, as_settings, require_room_for_graphs
-from jaxreg._glasso.fit import Settings, finish, solve_problem, standard_form, symmetric_part
-from jaxreg._glasso.fixed_point import cold_start
+from jaxreg._glasso.fit import Settings, fit_graph, symmetric_part
 from jaxreg._glasso.result import PrecisionFit
 
 # The default grid.
 N_LAMS, _MIN_RATIO = 30, 0.01
-
-
-class _History(NamedTuple):
-    """The fixed-point iteration's Z and λ at the last fit, and their changes from the one before.
-
-    `lam` is NaN if there is no last fit to start from.
-    """
-
-    joint: Array
-    change: Array
-    lam: Array
-    lam_change: Array
 
 
 def glasso_lams(
@@ -72,7 +57,7 @@ def glasso_path(
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
 ) -> PrecisionFit:
-    """Fit `glasso` at each penalty, from the largest down, with warm starts.
+    """Fit `glasso` at each penalty of a grid.
 
     Each fit has its own certificate and status, and is differentiable in `cov` and `lams`.
 
@@ -117,44 +102,7 @@ def default_grid(cov: Array) -> Array:
 @core
 def fit_path(cov: Array, lams: Array, settings: Settings) -> PrecisionFit:
     """A batch of fits, in the order of `lams`. Failure shows in the status alone."""
-    symmetric, valid_cov = symmetric_part(cov), valid_entries("cov", cov)
-
-    @jax.jit  # Traced once, for its shapes and for the loop.
-    def fit_next(history: _History, lam: Array) -> tuple[_History, PrecisionFit]:
-        form = standard_form(symmetric, valid_cov, lam, settings)
-        corr, level = form.problem.corr, lax.stop_gradient(lam)
-        outcome = solve_problem(form.problem, _predict(history, level, corr), "glasso")
-        fit = finish(form, outcome, (cov, lam))
-        joint = outcome.estimate.precision + outcome.estimate.cov - corr
-        # A fit that failed or stopped short is no guide to the next.
-        reached = jnp.where(fit.info.ok, level, jnp.nan)
-        return _History(joint, joint - history.joint, reached, level - history.lam), fit
-
-    def fill(
-        state: tuple[_History, PrecisionFit], index: Array
-    ) -> tuple[tuple[_History, PrecisionFit], None]:
-        history, fits = state
-        history, fit = fit_next(history, lams[index])
-        return (history, jax.tree.map(lambda all_, one: all_.at[index].set(one), fits, fit)), None
-
-    unknown = jnp.full((), jnp.nan, cov.dtype)
-    no_history = _History(jnp.zeros_like(cov), jnp.zeros_like(cov), unknown, unknown)
-    _, shapes = jax.eval_shape(fit_next, no_history, lams[0])
-    blank = jax.tree.map(lambda x: jnp.zeros((len(lams), *x.shape), x.dtype), shapes)
-    (_, fits), _ = lax.scan(fill, (no_history, blank), jnp.argsort(lams, descending=True))
-    return fits
-
-
-def _predict(history: _History, lam: Array, corr: Array) -> Array:
-    """Z at the next penalty, from the line through its last two values.
-
-    Z is continuous and piecewise smooth in λ. The line is followed for at most the last step's
-    length, so that an uneven grid cannot throw it far.
-    """
-    fraction = (lam - history.lam) / history.lam_change
-    fraction = jnp.where(fraction > 0, jnp.minimum(fraction, 1), 0)
-    predicted = history.joint + fraction * history.change
-    return jnp.where(jnp.isnan(history.lam), cold_start(corr), predicted)
+    return map_in_groups(lambda lam: fit_graph(cov, lam, settings, method="glasso"), lams, 1)
 
 
 @core

@@ -90,20 +90,17 @@ def sandwich(outer: Array, inner: Array) -> Array:
     return times_transpose(outer, times_transpose(outer, inner))
 
 
-def inverse_and_pivots(matrix: Array) -> tuple[Array, Array]:
-    """A symmetric matrix's inverse, and logs of pivots that sum to its log determinant.
-
-    Both are NaN unless it is positive definite.
-    """
+def inverse_and_log_det(matrix: Array) -> tuple[Array, Array]:
+    """Of a symmetric matrix. Both are NaN unless it is positive definite."""
     # The transpose spares a copy into LAPACK's layout.
     root = cholesky(matrix.T)
     inverse_root = inverse_transpose(root)
-    return times_transpose(inverse_root, inverse_root), 2 * jnp.log(jnp.diagonal(root))
+    return times_transpose(inverse_root, inverse_root), 2 * jnp.log(jnp.diagonal(root)).sum()
 
 
-def linear_terms(problem: Problem, precision: Array) -> Array:
-    """The terms of tr(CΘ) + Σ Λᵢⱼ|Θᵢⱼ|, which sum to p at the optimum."""
-    return problem.corr * precision + problem.penalty * jnp.abs(precision)
+def linear_part(problem: Problem, precision: Array) -> Array:
+    """tr(CΘ) + Σ Λᵢⱼ|Θᵢⱼ|, which is p at the optimum."""
+    return (problem.corr * precision + problem.penalty * jnp.abs(precision)).sum()
 
 
 def log_det_noise(trace: Array) -> Array:

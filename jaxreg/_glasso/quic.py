@@ -25,7 +25,7 @@ from jaxreg._glasso.problem import (
     Outcome,
     Problem,
     into_box,
-    linear_terms,
+    linear_part,
     log_det_noise,
     times_transpose,
 )
@@ -68,8 +68,8 @@ class _Model(NamedTuple):
     n_products: Array
 
 
-def solve_quic(problem: Problem, start: Array | None) -> Outcome:
-    """Solve a problem, from the fixed-point iteration's `start` if there is one."""
+def solve_quic(problem: Problem) -> Outcome:
+    """Descend from the fixed-point iteration's guess until the error is within `tol`."""
 
     def unfinished(state: _Descent) -> Array:
         may_go_on = ~state.unbounded & (state.setbacks < PATIENCE)
@@ -96,7 +96,6 @@ def solve_quic(problem: Problem, start: Array | None) -> Outcome:
     diagonal, p = diagonal_estimate(problem), jnp.asarray(len(problem.corr), problem.corr.dtype)
     guess = guess_solution(
         problem._replace(max_iter=problem.max_iter // 2),
-        start,
         jnp.maximum(problem.tol, _GUESS_RESIDUAL),
         needed=diagonal.error > problem.tol,
     )
@@ -119,7 +118,7 @@ def _line_search(problem: Problem, old: _Trial, target: Array, noise: Array) -> 
     def attempt(length: Array) -> tuple[Array, _Trial]:
         precision = jnp.where(length > 0, mirror((1 - length) * origin + length * target), origin)
         estimate, log_det = certify(problem, precision)
-        linear = linear_terms(problem, precision).sum()
+        linear = linear_part(problem, precision)
         trial = _Trial(estimate, linear - log_det, linear)
         return trial.objective <= old.objective + noise, trial
 

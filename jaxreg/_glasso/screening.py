@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from jaxreg._glasso.problem import Estimate, Outcome, Problem, identity_like, on_diagonal
 
-Solver = Callable[[Problem, Array | None], Outcome]
+Solver = Callable[[Problem], Outcome]
 
 # Screening compiles the solver twice. Below this order, that takes a hundred calls to repay.
 _SCREENED_ORDER = 512
@@ -36,17 +36,17 @@ class _Progress(NamedTuple):
     n_done: Array
 
 
-def screened(solve: Solver, problem: Problem, start: Array | None) -> Outcome:
+def screened(solve: Solver, problem: Problem) -> Outcome:
     """Call `solve` on blocks if every component fits in one, and on the whole problem if not."""
     if len(problem.corr) < _SCREENED_ORDER:
-        return solve(problem, start)
+        return solve(problem)
     block_order = len(problem.corr) // _BLOCK_FRACTION
     linked = (jnp.abs(problem.corr) > problem.penalty) | on_diagonal(problem.corr)
     labels, sizes = _components(linked, block_order)
     return lax.cond(
         sizes.max() <= block_order,
-        lambda: _solve_in_blocks(solve, problem, start, labels, sizes, block_order),
-        lambda: solve(problem, start),
+        lambda: _solve_in_blocks(solve, problem, labels, sizes, block_order),
+        lambda: solve(problem),
     )
 
 
@@ -76,7 +76,7 @@ def _components(linked: Array, largest_wanted: int) -> tuple[Array, Array]:
 
 
 def _solve_in_blocks(
-    solve: Solver, problem: Problem, start: Array | None, labels: Array, sizes: Array, order: int
+    solve: Solver, problem: Problem, labels: Array, sizes: Array, order: int
 ) -> Outcome:
     """The error and the number of iterations are the largest of any block's."""
     p, identity = len(labels), identity_like(problem.corr)
@@ -96,13 +96,8 @@ def _solve_in_blocks(
         def part(matrix: Array) -> Array:
             return matrix.at[block].get(mode="fill", fill_value=0)
 
-        def with_unit_diagonal(matrix: Array) -> Array:
-            return jnp.where(jnp.diag(~is_member), 1, part(matrix))
-
-        smaller = problem._replace(
-            corr=with_unit_diagonal(problem.corr), penalty=part(problem.penalty)
-        )
-        new = solve(smaller, None if start is None else with_unit_diagonal(start))
+        corr = jnp.where(jnp.diag(~is_member), 1, part(problem.corr))
+        new = solve(problem._replace(corr=corr, penalty=part(problem.penalty)))
         old = progress.outcome
         estimate = Estimate(
             precision=old.estimate.precision.at[block].set(new.estimate.precision, mode="drop"),

@@ -13,7 +13,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.compiling import by_platform
-from jaxreg._glasso.fusion import largest
 from jaxreg._glasso.problem import sandwich
 
 # From this order on, products cost enough to repay listing the non-zeros.
@@ -79,7 +78,7 @@ def _list_columns(support: Array, blank: Pattern) -> Pattern:
     counts = jnp.cumsum(lax.population_count(words), axis=0, dtype=words.dtype)
     ranks = jnp.arange(len(blank.columns) * _GROUP, dtype=words.dtype)[:, None]
     columns = jnp.where(ranks < counts[-1][None], _locate(words, counts, ranks), len(support))
-    return Pattern(columns.reshape(blank.columns.shape), largest(counts[-1]))
+    return Pattern(columns.reshape(blank.columns.shape), counts[-1].max())
 
 
 @jax.jit

@@ -60,12 +60,6 @@ def test_a_path_in_any_order_is_optimal_throughout(n):
         assert_optimal(path[i], cov, lam * (1 - np.eye(12)))
 
 
-def test_warm_starts_save_iterations():
-    lams = np.geomspace(0.3, 0.25, 8)
-    alone = [int(jaxreg.glasso(padded(CORR), lam).info.n_iter) for lam in lams]
-    assert np.sum(np.asarray(jaxreg.glasso_path(CORR, lams).info.n_iter)[2:]) < 0.8 * sum(alone[2:])
-
-
 def test_ebic_equals_huge():
     chosen = jaxreg.glasso_select(None, X, LAMS, standardize=True)
     assert_array_equal(chosen.n_edges, R["huge_ebic"]["n_edges"])
