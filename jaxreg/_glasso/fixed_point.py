@@ -29,7 +29,7 @@ _MOST_LAG = 4
 # The first residual is about 1, and one this large does not come back.
 _DIVERGED = 100
 # Below this order a step costs no less in float32, so a second loop would not repay compiling.
-_MIXED_PRECISION_ORDER = 24
+MIXED_PRECISION_ORDER = 24
 # Entries of Z this near to leaving the box are listed with the non-zeros of Θ. That lengthens the
 # lists by a few percent, and keeps them valid until Z has moved so far.
 _MARGIN = 0.005
@@ -85,7 +85,7 @@ def guess_solution(problem: Problem, tol: Array, *, needed: Array) -> Guess:
     The steps are taken in float32, at twice the speed, for as long as its rounding allows.
     """
     corr, penalty = problem.corr, problem.penalty
-    first_type = jnp.dtype("float32") if len(corr) >= _MIXED_PRECISION_ORDER else corr.dtype
+    first_type = jnp.dtype("float32") if len(corr) >= MIXED_PRECISION_ORDER else corr.dtype
     # This start is right to first order in the correlations.
     joint = jnp.where(on_diagonal(corr), 1, -corr).astype(first_type)
     # By Gershgorin's bound on the largest eigenvalue of W, a step of this length is stable.

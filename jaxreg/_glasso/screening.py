@@ -16,7 +16,7 @@ from jaxreg._glasso.problem import Estimate, Outcome, Problem, identity_like, on
 Solver = Callable[[Problem], Outcome]
 
 # Screening compiles the solver twice. Below this order, that takes a hundred calls to repay.
-_SCREENED_ORDER = 512
+SCREENED_ORDER = 512
 # A block holds a quarter of the variables, and costs about 1/64 as much as the whole.
 _BLOCK_FRACTION = 4
 
@@ -38,7 +38,7 @@ class _Progress(NamedTuple):
 
 def screened(solve: Solver, problem: Problem) -> Outcome:
     """Call `solve` on blocks if every component fits in one, and on the whole problem if not."""
-    if len(problem.corr) < _SCREENED_ORDER:
+    if len(problem.corr) < SCREENED_ORDER:
         return solve(problem)
     block_order = len(problem.corr) // _BLOCK_FRACTION
     linked = (jnp.abs(problem.corr) > problem.penalty) | on_diagonal(problem.corr)

@@ -16,7 +16,7 @@ from jaxreg._core.compiling import by_platform
 from jaxreg._glasso.problem import sandwich
 
 # From this order on, products cost enough to repay listing the non-zeros.
-_LARGE_ORDER = 128
+SPARSE_ORDER = 128
 # The bits in one word of a mask.
 _WORD = 32
 # So many rows of the dense factor are added in one pass over the product.
@@ -40,7 +40,7 @@ class Pattern(NamedTuple):
 
 def blank_pattern(order: int) -> Pattern | None:
     """The pattern of a zero matrix, or None at orders where products are always dense."""
-    if order < _LARGE_ORDER:
+    if order < SPARSE_ORDER:
         return None
     shape = (int(_MOST_DENSITY * order) // _GROUP, _GROUP, order)
     return Pattern(jnp.full(shape, order, jnp.uint32), jnp.uint32(0))

@@ -15,18 +15,14 @@ from jaxreg._core.accuracy import DEFAULT_TOL
 from jaxreg._core.linalg import epsilon
 from jaxreg._data.gram import Quadratic
 from jaxreg._sparse_pca.a_step import a_step, reorthonormalised
-from jaxreg._sparse_pca.accuracy import b_step_uncertainty, convergence_rates, is_saddle, turns
+from jaxreg._sparse_pca.doubts import OK_DISTANCE, convergence_rates, leeway, turns
 from jaxreg._sparse_pca.warm_b_step import Loadings, first_loadings, next_loadings
 
 MAX_ROUNDS = 20_000
 
-# In float32, OK needs an estimated angle to the stationary point below this: 1°, in radians.
-_OK_DISTANCE = 0.017
-# The rate behind that estimate is a guess, so the rounds aim much nearer if rounding allows.
+# In float32 the distance from the stationary point rests on a guess at the rate of convergence, so
+# the rounds aim much nearer than OK needs, if rounding allows.
 _AIMED_DISTANCE = 2e-4
-# Rounding can hold the targets on a saddle that float64 would leave. A saddle is trusted only if
-# rounding is this much smaller still, as it is when symmetric data start on one.
-_SADDLE_MARGIN = 100.0
 # Progress has stalled once the targets have stayed within so many rounding units of one place for
 # so many rounds. In that time momentum would turn steps of one rounding unit into a longer way.
 _STANDSTILL_ULPS = 4000
@@ -44,19 +40,17 @@ _ROUNDING_ULPS = 16
 _LONGEST_MOVE = 0.25
 
 
-class Settings(NamedTuple):
-    """The penalties, the limits, S's rank and (k+1)-th eigenvalue, and each `tie_ratio`."""
+class RoundSettings(NamedTuple):
+    """The penalties, the limits, and S's (k+1)-th eigenvalue."""
 
     lam: Array
     ridge: Array
     tol: Array
     max_rounds: Array
-    rank: Array
     next_variance: Array
-    ties: Array
 
 
-class Iterate(NamedTuple):
+class Round(NamedTuple):
     """The state after a round.
 
     Attributes:
@@ -86,13 +80,13 @@ class Iterate(NamedTuple):
     n_rounds: Array
 
 
-def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) -> Iterate:
+def alternate_with_momentum(cov: Quadratic, start: Array, settings: RoundSettings) -> Round:
     """Alternate from the targets `start` until the error is within `tol`, or progress stalls."""
     lam, ridge = settings.lam, settings.ridge
     tol = jnp.maximum(settings.tol, _ROUNDING_ULPS * epsilon(start))
     in_float32 = start.dtype == jnp.float32
 
-    def run(last: Iterate) -> Iterate:
+    def run(last: Round) -> Round:
         A = last.next_A
         loadings = next_loadings(cov, A, lam, ridge, tol, last.loadings)
         B, b_error = loadings.B, loadings.errors.max()
@@ -103,11 +97,11 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
         if in_float32:
             rates = convergence_rates(cov.times(B), A, B, lam, settings.next_variance)
             distance = (turns(step, A) / rates).max()
-            allowed_b_error = jnp.clip(_OK_DISTANCE * rates.min(), _SOLVED_PART_OF_TOL * tol, tol)
-            # A short step means little while momentum carries the targets across a flat stretch.
+            allowed_b_error = jnp.clip(OK_DISTANCE * rates.min(), _SOLVED_PART_OF_TOL * tol, tol)
+            # A short step means little while momentum carries the targets across a plateau.
             distance = jnp.maximum(distance, last.age * jnp.abs(move).max() / 2)
         travelled = jnp.abs(wanted - last.landmark).max() > _STANDSTILL_ULPS * epsilon(A)
-        return Iterate(
+        return Round(
             A=A,
             loadings=loadings,
             wanted=wanted,
@@ -121,17 +115,14 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
             n_rounds=last.n_rounds + 1,
         )
 
-    def unfinished(now: Iterate) -> Array:
+    def unfinished(now: Round) -> Array:
         stalled = now.idle_rounds >= _MAX_IDLE_ROUNDS
         stalled |= now.unsolved_rounds >= _MAX_UNSOLVED_ROUNDS
-        return (
-            (_error_to_aim(now.error, now.distance, tol) > tol)
-            & ~stalled
-            & (now.n_rounds < settings.max_rounds)
-        )
+        is_open = (now.error > tol) | ~_is_near(now.distance, tol)
+        return is_open & ~stalled & (now.n_rounds < settings.max_rounds)
 
     unknown, none = jnp.full_like(tol, jnp.inf), jnp.zeros((), jnp.int32)
-    first = Iterate(
+    first = Round(
         A=start,
         loadings=first_loadings(cov, start, lam, ridge),
         wanted=start,
@@ -144,11 +135,10 @@ def alternate_with_momentum(cov: Quadratic, start: Array, settings: Settings) ->
         unsolved_rounds=none,
         n_rounds=none,
     )
-    end = lax.while_loop(unfinished, run, first)
-    return end._replace(error=_float32_error(cov, end, settings)) if in_float32 else end
+    return lax.while_loop(unfinished, run, first)
 
 
-def _keeps_momentum(last: Iterate, B: Array, step: Array, move: Array) -> Array:
+def _keeps_momentum(last: Round, B: Array, step: Array, move: Array) -> Array:
     """Momentum builds up only while the supports hold and progress keeps its direction.
 
     It then follows the same valley as the plain alternation.
@@ -162,28 +152,10 @@ def _keeps_momentum(last: Iterate, B: Array, step: Array, move: Array) -> Array:
     )
 
 
-def _error_to_aim(error: Array, distance: Array, tol: Array) -> Array:
-    return jnp.maximum(error, _as_error(distance / _AIMED_DISTANCE, tol))
+def _is_near(distance: Array, tol: Array) -> Array:
+    return ~(distance > _AIMED_DISTANCE * leeway(tol))
 
 
-def _as_error(ratio: Array, tol: Array) -> Array:
-    """An error that passes if `ratio` ≤ 1. A `tol` above the default relaxes that in proportion."""
-    return jnp.minimum(tol, DEFAULT_TOL[0]) * ratio
-
-
-def _float32_error(cov: Quadratic, end: Iterate, settings: Settings) -> Array:
-    """The error, raised past `tol` if the loadings may not be those that float64 would reach."""
-    A, B, lam = end.A, end.loadings.B, settings.lam
-    # An error in B biases the A-step, and so moves the point at which that step vanishes.
-    slowest = convergence_rates(cov.times(B), A, B, lam, settings.next_variance).min()
-    hidden = jnp.maximum(end.loadings.errors.max(), epsilon(A)) / slowest
-    rank = jnp.where(settings.ridge > 0, B.shape[1], settings.rank).astype(B.dtype)
-    hidden *= jnp.where(is_saddle(B, lam, rank), _SADDLE_MARGIN, 1.0)
-    distance = end.distance + hidden + b_step_uncertainty(cov, A, B, lam, settings.ridge)
-    # From another start the alternation can reach another stationary point.
-    nonempty = B.any(axis=1)
-    ties = jnp.where(nonempty | jnp.append(nonempty[1:], False), settings.ties, 0)
-    ratio = jnp.maximum(distance / _OK_DISTANCE, ties.max())
-    # Only rounding excuses the alternation from reaching its aim; running out of rounds does not.
-    missed = jnp.where(end.n_rounds < settings.max_rounds, 0, end.distance / _AIMED_DISTANCE)
-    return jnp.maximum(end.error, _as_error(jnp.maximum(ratio, missed), settings.tol))
+def ran_out_of_rounds(end: Round, settings: RoundSettings) -> Array:
+    """Only rounding excuses the alternation from reaching its aim; `max_rounds` does not."""
+    return (end.n_rounds >= settings.max_rounds) & ~_is_near(end.distance, settings.tol)

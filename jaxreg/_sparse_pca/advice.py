@@ -8,7 +8,7 @@ from jaxreg._data.moments import Data, data_shape
 from jaxreg._kernels.forms import Kernel
 from jaxreg._l1.problem import default_max_iter
 from jaxreg._pca.api import why_invalid
-from jaxreg._sparse_pca.fit import Request, SparsePCAFit
+from jaxreg._sparse_pca.fit import Judged, Request, SparsePCAFit
 from jaxreg._sparse_pca.low_rank_search import MAX_PROBES
 
 NO_NOISE_LEFT = (
@@ -20,6 +20,16 @@ TIED = (
     "two of the leading eigenvalues, or the last and the next, are too close for float32 to tell "
     "their directions apart"
 )
+
+_DOUBTS = {
+    "tied": TIED,
+    "collinear": "variables with non-zero loadings are so nearly collinear that rounding can move "
+    "loadings among them; try a larger ridge, or drop near copies",
+    "saddle": "the components may rest on a saddle, where rounding alone holds them; try a larger "
+    "lam",
+    "slow": "lam is so small beside the variances that rounding hides the way to the stationary "
+    "point; try a larger lam",
+}
 
 # Few variables of very wide data can be active at once, so their paths are short. Room is always
 # made for a path over this many.
@@ -58,8 +68,8 @@ def advice_for(
 ) -> Advice:
     """The messages for one call. `is_stationary` marks `spca` at a given λ."""
 
-    def explain(fit: SparsePCAFit) -> str:
-        status = Status(int(fit.info.status))
+    def explain(judged: Judged) -> str:
+        status = Status(int(judged.fit.info.status))
         if kernel is not None and int(kernel.info.status) == status:
             return str(_KERNEL_FAULTS[status])
         if status is Status.INVALID_INPUT:
@@ -68,7 +78,11 @@ def advice_for(
             return no_noise_left(request.standardize)
         if status is Status.EMPTY_COMPONENT:
             return _why_empty(request)
-        return _why_not_converged(fit, data, request, is_stationary, has_factor_kernel)
+        if _tol_is_too_small(judged.fit, request):
+            return "tol is below what rounding allows; raise tol"
+        if is_stationary:
+            return _why_not_stationary(judged, request)
+        return _why_b_step_fell_short(judged.fit, data, request, has_factor_kernel)
 
     return dict.fromkeys(Status, explain)
 
@@ -82,21 +96,25 @@ def _why_empty(request: Request) -> str:
     return f"a component is all zero; lower {name} or n_components"
 
 
-def _why_not_converged(
-    fit: SparsePCAFit, data: Data, request: Request, is_stationary: bool, has_factor_kernel: bool
+def _tol_is_too_small(fit: SparsePCAFit, request: Request) -> bool:
+    return float(request.tol) < float(fit.info.error) <= _ROUNDING_ULPS * np.finfo(fit.B.dtype).eps
+
+
+def _why_not_stationary(judged: Judged, request: Request) -> str:
+    if int(judged.fit.info.n_iter) >= (max_iter := int(request.max_iter)):
+        return f"the targets were still moving after {max_iter} rounds; raise max_iter or lam"
+    for doubt, message in _DOUBTS.items():
+        if getattr(judged.doubts, doubt, False):
+            return message
+    rescale = "" if request.standardize else ", or standardize=True"
+    return f"rounding kept the alternation short of tol; try a larger lam, ridge or tol{rescale}"
+
+
+def _why_b_step_fell_short(
+    fit: SparsePCAFit, data: Data, request: Request, has_factor_kernel: bool
 ) -> str:
     error, tol, max_iter = float(fit.info.error), float(request.tol), int(request.max_iter)
     rescale = "" if request.standardize else ", or standardize=True"
-    if tol < error <= _ROUNDING_ULPS * np.finfo(fit.B.dtype).eps:
-        return "tol is below what rounding allows; raise tol"
-    if is_stationary and int(fit.info.n_iter) >= max_iter:
-        return f"the targets were still moving after {max_iter} rounds; raise max_iter or lam"
-    if is_stationary:
-        return (
-            "rounding leaves the loadings in doubt, as happens when lam is tiny beside the "
-            "variances, columns are nearly collinear, or leading eigenvalues are tied; try a "
-            f"larger lam or ridge{rescale}"
-        )
     if max_iter < min(knot_limit(data), MAX_PROBES if has_factor_kernel else np.inf):
         return f"a B-step was not finished within max_iter={max_iter}; raise max_iter"
     if error <= tol and has_factor_kernel:

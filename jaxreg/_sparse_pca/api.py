@@ -13,7 +13,8 @@ from jaxreg._core.arguments import (
     require_option,
     require_room,
 )
-from jaxreg._core.reporting import checked, require_valid
+from jaxreg._core.reporting import checked, require_valid, warn
+from jaxreg._core.results import is_concrete
 from jaxreg._data.labels import reads_labels
 from jaxreg._data.moments import Data, Moments, as_data, data_arrays, data_dtype, data_shape, padded
 from jaxreg._kernels.forms import Kernel, as_kernel
@@ -21,6 +22,8 @@ from jaxreg._pca.api import as_component_count, as_standardize
 from jaxreg._sparse_pca.accelerated import MAX_ROUNDS
 from jaxreg._sparse_pca.advice import NO_NOISE_LEFT, advice_for, knot_limit
 from jaxreg._sparse_pca.fit import Request, SparsePCAFit, fit_with_covariance, fit_with_kernel
+
+_N_ROUNDS = 10
 
 
 @reads_labels
@@ -32,7 +35,7 @@ def spca(
     ridge: ArrayLike = 0.0,
     criterion: str | ArrayLike | None = None,
     max_nonzero: ArrayLike | None = None,
-    n_rounds: ArrayLike = 10,
+    n_rounds: ArrayLike = _N_ROUNDS,
     standardize: bool = False,
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
@@ -48,13 +51,16 @@ def spca(
         lam: The penalty, shape () or (k,); None selects it.
         ridge: The L2 penalty, which lets more than n loadings be non-zero.
         criterion: "aic", "bic" (the default) or "ebic", whose c is multiplied by the mean
-            variance so that units do not matter; or the number c, used as it is.
+            variance so that units do not matter; or the number c, used as it is. With a given λ
+            it changes only `score`, and gets a warning.
         max_nonzero: Select only among knots with at most so many non-zeros, shape () or (k,).
-        n_rounds: The most rounds when λ is selected. More rounds change the estimate.
+        n_rounds: The most rounds when λ is selected. More rounds change the estimate. With a given
+            λ it is not used, and a value other than the default gets a warning.
         standardize: Whether to give each variable variance 1 first (static). `lam` and the
             results are then on that scale.
         tol: Bound on the unit-free optimality error; 1e-8, or 1e-4 in float32.
-        max_iter: Bound on the knots in one B-step; at a given λ, on the rounds.
+        max_iter: With a given λ, the most rounds; 20000 by default. Otherwise the most knots that
+            one B-step visits; by default enough for a whole path.
 
     Returns:
         A `SparsePCAFit`.
@@ -68,8 +74,12 @@ def spca(
     Source: Zou, Hastie and Tibshirani (2006).
     """
     data = as_data(data)
-    if lam is not None and max_iter is None:
-        max_iter = MAX_ROUNDS
+    if lam is not None:
+        max_iter = MAX_ROUNDS if max_iter is None else max_iter
+        if criterion is not None:
+            _warn_of_unused("criterion", "there is no penalty to select")
+        if not (is_concrete(n_rounds) and np.array_equal(n_rounds, _N_ROUNDS)):
+            _warn_of_unused("n_rounds", "the rounds run until tol or max_iter is reached")
     criterion = "bic" if criterion is None else criterion
     request = _request(
         data, n_components, lam, criterion, max_nonzero, n_rounds, standardize, tol, max_iter, ridge
@@ -81,7 +91,7 @@ def spca(
         advice_for(data, request, is_stationary=lam is not None),
         **data_arrays(data),
         **request.arrays,
-    )
+    ).fit
 
 
 @reads_labels
@@ -92,7 +102,7 @@ def sas_pca(
     *,
     criterion: str | ArrayLike | None = None,
     max_nonzero: ArrayLike | None = None,
-    n_rounds: ArrayLike = 10,
+    n_rounds: ArrayLike = _N_ROUNDS,
     standardize: bool = False,
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
@@ -139,7 +149,7 @@ def sas_pca(
         advice_for(data, request),
         **data_arrays(data),
         **request.arrays,
-    )
+    ).fit
 
 
 @reads_labels
@@ -152,7 +162,7 @@ def gas_pca(
     keep_empty: bool = True,
     criterion: str | ArrayLike | None = None,
     max_nonzero: ArrayLike | None = None,
-    n_rounds: ArrayLike = 10,
+    n_rounds: ArrayLike = _N_ROUNDS,
     standardize: bool = False,
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
@@ -207,7 +217,7 @@ def gas_pca(
         advice_for(data, request, has_factor_kernel=ready is None, kernel=ready),
         **data_arrays(data),
         **request.arrays,
-    )
+    ).fit
 
 
 def require_factor_kernel(data: Data, n_components: int) -> None:
@@ -224,6 +234,10 @@ def _require_room_for_paths(data: Data, k: int) -> None:
     n, p = data_shape(data)
     each = 8 * n * n if n < p and not isinstance(data, Moments) else 2 * p * p
     require_room(f"the lassos of {k} components", k * each, "lower n_components")
+
+
+def _warn_of_unused(option: str, reason: str) -> None:
+    warn(f"spca: {option} does not affect the fit at a given lam, where {reason}", UserWarning)
 
 
 def _given_kernel(kernel: Kernel | ArrayLike | None, data: Data, request: Request) -> Kernel | None:

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import replace
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -24,6 +25,7 @@ from jaxreg._pca.components import (
     orientation,
 )
 from jaxreg._sparse_pca.b_step import Tuning, factored_step, quadratic_step
+from jaxreg._sparse_pca.doubts import Doubts
 from jaxreg._sparse_pca.rounds import Rounds, alternate
 from jaxreg._sparse_pca.stationary import stationary_point
 
@@ -84,8 +86,15 @@ class Request:
         return {name: getattr(self, name) for name in names}
 
 
+class Judged(NamedTuple):
+    """A fit, and for `spca` at a given λ in float32 the doubts that its status covers."""
+
+    fit: SparsePCAFit
+    doubts: Doubts | None
+
+
 @core
-def fit_with_covariance(data: CoreData, request: Request, *, adaptive: bool) -> SparsePCAFit:
+def fit_with_covariance(data: CoreData, request: Request, *, adaptive: bool) -> Judged:
     """SPCA, or with adaptive weights SAS-PCA: the kernel is S itself."""
     is_stationary = request.lam is not None and not adaptive
     if not is_stationary:
@@ -94,20 +103,20 @@ def fit_with_covariance(data: CoreData, request: Request, *, adaptive: bool) -> 
     cov = cheapest_form(parts.cov) if isinstance(parts.cov, Rows) else parts.cov
     tuning = _tuning(parts, request, jnp.where(request.is_named, parts.total / len(parts.mean), 1))
     if is_stationary:
-        rounds = stationary_point(cov, parts, tuning)
-    else:
-        if isinstance(cov, Rows) and request.ridge is not None:
-            room = min(max(2 * cov.max_active, _RIDGE_ROOM), cov.matrix.shape[1])
-            cov = replace(cov, max_active=room)
-        b_step = functools.partial(quadratic_step, cov, tuning=tuning, adaptive=adaptive)
-        rounds = alternate(cov, parts.vectors, b_step, request.n_rounds, keep_empty=True)
+        rounds, doubts = stationary_point(cov, parts, tuning)
+        return _package(data, request, parts, cov, tuning, rounds, doubts=doubts)
+    if isinstance(cov, Rows) and request.ridge is not None:
+        room = min(max(2 * cov.max_active, _RIDGE_ROOM), cov.matrix.shape[1])
+        cov = replace(cov, max_active=room)
+    b_step = functools.partial(quadratic_step, cov, tuning=tuning, adaptive=adaptive)
+    rounds = alternate(cov, parts.vectors, b_step, request.n_rounds, keep_empty=True)
     return _package(data, request, parts, cov, tuning, rounds)
 
 
 @core
 def fit_with_kernel(
     data: CoreData, request: Request, kernel: Kernel | None, *, keep_empty: bool
-) -> SparsePCAFit:
+) -> Judged:
     """GAS-PCA; with no kernel, the factor kernel of the same decomposition."""
     data, request, kernel = not_differentiable(_NO_DERIVATIVE, (data, request, kernel))
     parts = decompose(data, request.k, request.standardize)
@@ -144,16 +153,18 @@ def _package(
     tuning: Tuning,
     rounds: Rounds,
     *inherited: Info,
-) -> SparsePCAFit:
+    doubts: Doubts | None = None,
+) -> Judged:
     step = rounds.step
     sign = orientation(step.B)
     # Flipping would print zeros as -0.
     B, loadings = (jnp.where(rows == 0, 0, rows * sign) for rows in (step.B, rounds.loadings))
     df = (step.B != 0).astype(B.dtype).sum(axis=1)
+    in_doubt = jnp.asarray(False) if doubts is None else doubts.any()
     own = make_info(
         error=step.error,
         valid=parts.valid & all_valid(**request.arrays),
-        converged=(step.error <= tuning.tol) & step.complete,
+        converged=(step.error <= tuning.tol) & step.complete & ~in_doubt,
         nonempty=df > 0,
     )
     info = replace(combine_infos(own, *inherited), n_iter=rounds.count)
@@ -165,4 +176,4 @@ def _package(
         "lam": step.lam,
         "score": step.loss + tuning.charge * df,
     }
-    return SparsePCAFit(**blank_if_failed(info, values, (data, request)), info=info)
+    return Judged(SparsePCAFit(**blank_if_failed(info, values, (data, request)), info=info), doubts)

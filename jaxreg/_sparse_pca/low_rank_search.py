@@ -10,12 +10,11 @@ vanishes inside it. So no knot in a gap can score below the loss at its lower en
 for those variables. About 4√df probes rule out all knots but the best.
 """
 
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.flatten_util import ravel_pytree
 
 from jaxreg._core.linalg import soft_threshold
 from jaxreg._l1.tableau import noise_level
@@ -72,14 +71,11 @@ class _Search(NamedTuple):
 
     Invariant: every knot has either been scored, and is no better than `best`, or lies inside one
     of the first `n_probes + 1` gaps. Gap number `next_gap` has the least bound.
-
-    Each gap, and the best knot, is packed into one row of numbers: XLA compiles a separate kernel
-    for every array that a loop updates.
     """
 
-    gaps: Array
+    gaps: _Gap
     next_gap: Array
-    best: Array
+    best: _Knot
     coef: Array
     gradient: Array
     n_probes: Array
@@ -95,13 +91,13 @@ def best_knot(
         value = loss + charge * df
         return jnp.where((df <= max_nonzero.astype(df.dtype)) & ~jnp.isnan(value), value, jnp.inf)
 
-    def narrowed(gap: _Gap, n_lasting: Array) -> Array:
+    def bounded(gap: _Gap, n_lasting: Array) -> _Gap:
         is_open = gap.high > gap.low * (1 + _CLOSED_GAP * noise_level(alpha))
         bound = jnp.where(is_open, score(gap.loss_at_low, n_lasting - _RETURNERS), jnp.inf)
-        return _pack(gap._replace(bound=bound))
+        return gap._replace(bound=bound)
 
     def probe(search: _Search) -> _Search:
-        gap = as_gap(_row(search.gaps, search.next_gap))
+        gap = _gap_at(search.gaps, search.next_gap)
         lam, guess = _middle(gap)
         piece = piece_at(problem, lam, guess)
         lams = piece.knots(problem, lam)
@@ -111,9 +107,8 @@ def best_knot(
         scores = jnp.where(jnp.isinf(lams), jnp.inf, score(ends.loss, df))
         top, bottom = (_Knot(lams[i], ends.loss[i], df[i], scores[i]) for i in range(2))
 
-        held = as_knot(search.best)
         end = _where(_beats(bottom, top), bottom, top)
-        wins, is_top = _beats(end, held), end.lam == top.lam
+        wins, is_top = _beats(end, search.best), end.lam == top.lam
 
         def kept(at_ends: Array, old: Array) -> Array:
             return jnp.where(wins, jnp.where(is_top, at_ends[0], at_ends[1]), old)
@@ -121,47 +116,41 @@ def best_knot(
         shared_below, shared_above = _count_with_signs(_coef_at_ends(problem, gap), piece.sign)
         below = gap._replace(high=bottom.lam, z_at_high=ends.z[1])
         above = gap._replace(low=top.lam, loss_at_low=top.loss, z_at_low=ends.z[0])
-        # The part below takes the gap's own row, and the part above takes a fresh one.
+        # The part below takes the gap's own place, and the part above takes a fresh one.
         n_probes = search.n_probes + 1
-        gaps = _put(
-            search.gaps, narrowed(below, jnp.minimum(shared_below, bottom.df)), search.next_gap
-        )
-        gaps = _put(gaps, narrowed(above, shared_above), n_probes)
+        below = bounded(below, jnp.minimum(shared_below, bottom.df))
+        gaps = _with_gap(search.gaps, search.next_gap, below)
+        gaps = _with_gap(gaps, n_probes, bounded(above, shared_above))
         return _Search(
             gaps=gaps,
-            next_gap=lax.argmin(jax.vmap(as_gap)(gaps).bound, 0, jnp.int32),
-            best=_pack(_where(wins, end, held)),
+            next_gap=lax.argmin(gaps.bound, 0, jnp.int32),
+            best=_where(wins, end, search.best),
             coef=kept(ends.coef, search.coef),
             gradient=kept(ends.gradient, search.gradient),
             n_probes=n_probes,
         )
 
     def could_improve(search: _Search) -> Array:
-        return as_gap(_row(search.gaps, search.next_gap)).bound < as_knot(search.best).score
+        return search.gaps.bound[search.next_gap] < search.best.score
 
     # At λ = 0 the answer is α itself, and u = 0.
     zero, z = jnp.zeros((), alpha.dtype), jnp.zeros_like(problem.factors[:, 0])
     # As Ω ≤ D⁻¹, β = 0 for every λ above αᵀD⁻¹α. The first probe is at twice that.
-    df, emptying = jnp.stack(
-        [jnp.sign(alpha), jnp.abs(alpha) * alpha / problem.diagonal]
-    ) @ jnp.sign(alpha)
-    unpenalised, as_knot = ravel_pytree(_Knot(lam=zero, loss=zero, df=df, score=score(zero, df)))
-    ceiling = 2 * _STEP_DOWN * emptying
+    ceiling = 2 * _STEP_DOWN * (alpha * alpha / problem.diagonal).sum()
+    df = (alpha != 0).sum(dtype=alpha.dtype)
     whole = _Gap(zero - jnp.inf, low=zero, high=ceiling, loss_at_low=zero, z_at_low=z, z_at_high=z)
-    first_row, as_gap = ravel_pytree(whole)
-    is_first = jnp.arange(MAX_PROBES + 1, dtype=jnp.int32)[:, None] == 0
-    none = jnp.zeros((), jnp.int32)
+    no_gaps = jax.tree.map(lambda x: jnp.full((MAX_PROBES + 1, *x.shape), jnp.inf, x.dtype), whole)
     start = _Search(
-        gaps=jnp.where(is_first, first_row[None], jnp.inf),
-        next_gap=none,
-        best=unpenalised,
+        gaps=_with_gap(no_gaps, 0, whole),
+        next_gap=jnp.int32(0),
+        best=_Knot(lam=zero, loss=zero, df=df, score=score(zero, df)),
         coef=alpha,
         gradient=jnp.zeros_like(alpha),
-        n_probes=none,
+        n_probes=jnp.int32(0),
     )
     limit = jnp.minimum(max_probes, MAX_PROBES)
     end = lax.while_loop(lambda now: could_improve(now) & (now.n_probes < limit), probe, start)
-    knot = as_knot(end.best)
+    knot = end.best
     complete = (~could_improve(end) | (end.n_probes == MAX_PROBES)) & jnp.isfinite(knot.score)
     return Choice(knot.lam, knot.loss, end.coef, end.gradient, complete)
 
@@ -195,13 +184,9 @@ def _where(condition: Array, chosen: T, other: T) -> T:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, other)
 
 
-def _pack(fields: Any) -> Array:
-    return ravel_pytree(fields)[0]
+def _gap_at(gaps: _Gap, i: Array) -> _Gap:
+    return jax.tree.map(lambda field: field[i], gaps)
 
 
-def _row(table: Array, i: Array) -> Array:
-    return lax.dynamic_index_in_dim(table, i, keepdims=False, allow_negative_indices=False)
-
-
-def _put(table: Array, row: Array, i: Array) -> Array:
-    return lax.dynamic_update_index_in_dim(table, row, i, 0, allow_negative_indices=False)
+def _with_gap(gaps: _Gap, i: Array | int, gap: _Gap) -> _Gap:
+    return jax.tree.map(lambda field, value: field.at[i].set(value), gaps, gap)

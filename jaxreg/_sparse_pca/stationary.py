@@ -11,24 +11,28 @@ from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._data.gram import Quadratic
 from jaxreg._l1.derivative import differentiable
 from jaxreg._l1.problem import make_problem
-from jaxreg._pca.components import Decomposition, tie_ratio
-from jaxreg._sparse_pca.accelerated import Settings, alternate_with_momentum
+from jaxreg._pca.components import Decomposition
+from jaxreg._sparse_pca.accelerated import RoundSettings, alternate_with_momentum, ran_out_of_rounds
 from jaxreg._sparse_pca.b_step import Step, Tuning
+from jaxreg._sparse_pca.doubts import Doubts, EndPoint, find_doubts
 from jaxreg._sparse_pca.rounds import Rounds, unit_rows
 
 _Linear = Callable[[Array], Array]
 
 
-def stationary_point(cov: Quadratic, parts: Decomposition, tuning: Tuning) -> Rounds:
-    """The stationary point that the alternation reaches from the principal directions."""
+def stationary_point(
+    cov: Quadratic, parts: Decomposition, tuning: Tuning
+) -> tuple[Rounds, Doubts | None]:
+    """The stationary point reached from the principal directions, and in float32 any doubts."""
     assert tuning.lam is not None
     lam = tuning.lam
     ridge = jnp.zeros_like(tuning.charge) if tuning.ridge is None else tuning.ridge
-    settings = Settings(
-        lam, ridge, tuning.tol, tuning.max_iter, parts.rank, parts.next_value, tie_ratio(parts)
-    )
+    settings = RoundSettings(lam, ridge, tuning.tol, tuning.max_iter, parts.next_value)
     found = alternate_with_momentum(*lax.stop_gradient((cov, parts.vectors, settings)))
-    found_B = found.loadings.B
+    found_B, doubts = found.loadings.B, None
+    if found_B.dtype == jnp.float32:
+        end = EndPoint(found.A, found_B, found.loadings.errors.max(), found.distance)
+        doubts = find_doubts(*lax.stop_gradient((cov, parts, end, lam, ridge, tuning.tol)))
 
     def loadings(A: Array) -> Array:
         def one(alpha: Array, beta: Array, lam: Array) -> Array:
@@ -53,8 +57,9 @@ def stationary_point(cov: Quadratic, parts: Decomposition, tuning: Tuning) -> Ro
     B = loadings(A)
     loss = ((A - B) * cov.times(A - B)).sum(axis=1)
     error = jnp.broadcast_to(found.error, lam.shape)
-    step = Step(B=B, lam=lam, loss=loss, error=error, complete=jnp.ones(lam.shape, bool))
-    return Rounds(A=A, step=step, loadings=unit_rows(B), count=found.n_rounds)
+    complete = jnp.broadcast_to(~ran_out_of_rounds(found, settings), lam.shape)
+    step = Step(B=B, lam=lam, loss=loss, error=error, complete=complete)
+    return Rounds(A=A, step=step, loadings=unit_rows(B), count=found.n_rounds), doubts
 
 
 def _solve(jacobian: _Linear, rhs: Array, isolated: Array) -> Array:

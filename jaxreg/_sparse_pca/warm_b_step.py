@@ -18,7 +18,7 @@ from jaxreg._l1.problem import column_norms, make_problem
 from jaxreg._l1.solve import solve_from, solve_from_zero
 
 # With more variables, signs change in so many rounds that inverting costs more than it saves.
-_MOST_INVERTED = 64
+MOST_INVERTED = 64
 # A step with a kept inverse stands if its error is this part of `tol`, or at rounding level.
 _PART_OF_TOL = 0.01
 _ROUNDING_ULPS = 16
@@ -49,7 +49,7 @@ def first_loadings(cov: Quadratic, A: Array, lam: Array, ridge: Array) -> Loadin
         return solve_from_zero(make_problem(cov, cov.times(alpha)), lam / 2, ridge)
 
     k, p = A.shape
-    keeps_inverses = isinstance(cov, Gram) and p <= _MOST_INVERTED and A.dtype == jnp.float64
+    keeps_inverses = isinstance(cov, Gram) and p <= MOST_INVERTED and A.dtype == jnp.float64
     inverses = jnp.zeros((k, p, p), A.dtype) if keeps_inverses else None
     return Loadings(jax.vmap(solve)(A, lam), jnp.full(k, jnp.inf, A.dtype), inverses)
 

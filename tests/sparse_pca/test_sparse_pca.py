@@ -220,6 +220,13 @@ def test_advice_names_the_cause():
         jaxreg.gas_pca(WIDE, 2, max_nonzero=[3, 0])
 
 
+@pytest.mark.parametrize("option", [{"criterion": "aic"}, {"n_rounds": 3}])
+def test_an_option_that_a_given_penalty_leaves_unused_is_named(option):
+    with pytest.warns(UserWarning, match=f"{next(iter(option))} does not affect the fit"):
+        fit = jaxreg.spca(WIDE, 2, [2.0, 2.0], **option)
+    assert_array_equal(fit.B, jaxreg.spca(WIDE, 2, [2.0, 2.0]).B)
+
+
 def test_requests_that_make_no_sense_are_refused():
     with pytest.raises(ValueError, match="one or the other"):
         jaxreg.spca(WIDE, 2, 0.1, max_nonzero=3)

@@ -2,17 +2,83 @@
 
 A short step does not show that the answer is near. If each round closes a fraction μ of the
 distance, then step/μ remains, and μ falls with the penalty. In float64 the default tolerance leaves
-room for that. In float32 it does not, so these estimates join the error.
+room for that. In float32 it does not, so a fit is OK only if these estimates raise no doubt.
 """
+
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, l1_violation, nonzero_or_one
 from jaxreg._data.gram import Quadratic
+from jaxreg._l1.problem import DEFAULT_TOL
+from jaxreg._pca.components import Decomposition, tie_ratio
 
+# OK needs an estimated angle to the stationary point below this: 1°, in radians.
+OK_DISTANCE = 0.017
+# Rounding can hold the targets on a saddle that float64 would leave. A saddle is trusted only if
+# rounding is this much smaller still, as it is when symmetric data start on one.
+_SADDLE_MARGIN = 100.0
 # A zero loading could be non-zero if its gradient is within this many errors of the penalty.
 _NEAR_BOUND = 4
+
+
+class Doubts(NamedTuple):
+    """Why float32 may have ended somewhere else than float64 would.
+
+    Attributes:
+        slow: The objective is so flat that steps as short as rounding leave a long way to go.
+        saddle: The targets are on a saddle, which they might leave.
+        collinear: Rounding can move the loadings among nearly collinear variables.
+        tied: The principal directions are ill-defined, and another start can reach another point.
+    """
+
+    slow: Array
+    saddle: Array
+    collinear: Array
+    tied: Array
+
+    def any(self) -> Array:
+        """Whether there is some doubt."""
+        return self.slow | self.saddle | self.collinear | self.tied
+
+
+class EndPoint(NamedTuple):
+    """Where the alternation ended: A, B, the error of B, and the angle that it still had to go."""
+
+    A: Array
+    B: Array
+    b_error: Array
+    distance: Array
+
+
+def leeway(tol: Array) -> Array:
+    """A `tol` above the default relaxes the limits on angles in proportion."""
+    return jnp.maximum(tol / DEFAULT_TOL[0], 1)
+
+
+def find_doubts(
+    cov: Quadratic, parts: Decomposition, end: EndPoint, lam: Array, ridge: Array, tol: Array
+) -> Doubts:
+    """Three angles add up to the distance from the answer. If it is too far, blame the largest."""
+    A, B = end.A, end.B
+    # An error in B biases the A-step, and so moves the point at which that step vanishes.
+    slowest = convergence_rates(cov.times(B), A, B, lam, parts.next_value).min()
+    bias = jnp.maximum(end.b_error, epsilon(A)) / slowest
+    rank = jnp.where(ridge > 0, B.shape[1], parts.rank).astype(B.dtype)
+    angles = jnp.stack(
+        [
+            end.distance + bias,
+            jnp.where(_is_saddle(B, lam, rank), (_SADDLE_MARGIN - 1) * bias, 0),
+            _b_step_uncertainty(cov, A, B, lam, ridge),
+        ]
+    )
+    is_near = angles.sum() <= OK_DISTANCE * leeway(tol)
+    slow, saddle, collinear = (~is_near & (jnp.argmax(angles) == i) for i in range(3))
+    nonempty = B.any(axis=1)
+    tie_matters = nonempty | jnp.append(nonempty[1:], False)
+    return Doubts(slow, saddle, collinear, (tie_matters & (tie_ratio(parts) > leeway(tol))).any())
 
 
 def turns(step: Array, A: Array) -> Array:
@@ -40,7 +106,7 @@ def convergence_rates(
     )
 
 
-def is_saddle(B: Array, lam: Array, rank: Array) -> Array:
+def _is_saddle(B: Array, lam: Array, rank: Array) -> Array:
     """Whether some penalised components can turn into each other with no zero loading to stop them.
 
     While signs hold, the penalty is concave in the angle of a turn. So at a minimum each pair has
@@ -55,7 +121,7 @@ def is_saddle(B: Array, lam: Array, rank: Array) -> Array:
     return jnp.triu(same, 1).any() | (n_zeros < m * (m - 1) / 2)
 
 
-def b_step_uncertainty(cov: Quadratic, A: Array, B: Array, lam: Array, ridge: Array) -> Array:
+def _b_step_uncertainty(cov: Quadratic, A: Array, B: Array, lam: Array, ridge: Array) -> Array:
     """How far the errors in the B-step's gradient can turn a row of B.
 
     It is large where the variables that are, or could be, non-zero are nearly collinear.
