@@ -27,7 +27,7 @@ from jaxreg._core.compiling import core
 from jaxreg._core.reporting import Advice, checked
 from jaxreg._core.results import Status, is_concrete
 from jaxreg._data.moments import CoreData, Moments, as_data, data_arrays, data_shape, padded
-from jaxreg._glasso.api import as_settings, require_room_for_graphs
+from jaxreg._glasso.api import as_graph_settings, require_room_for_graphs
 from jaxreg._kernels.factor import factor_kernel
 from jaxreg._kernels.forms import Kernel
 from jaxreg._kernels.inverses import invert_diagonal, invert_sparsely, invert_spectrally
@@ -243,7 +243,7 @@ def _sparse_inverse(
     require_dense_fits(_one_bootstrap(boot))
     k, p = len(boot._score_cov), boot._basis.shape[1]
     require_room_for_graphs(f"kernels.{method}", p, 3 * k, "components")
-    settings = as_settings(penalize_diagonal, tol, max_iter, boot._basis.dtype)
+    settings = as_graph_settings(penalize_diagonal, tol, max_iter, boot._basis.dtype)
     penalty = as_parameter("lam", lam, boot._basis.dtype, (), (p, p))
     return checked(
         f"kernels.{method}",

@@ -8,7 +8,7 @@ from jax.typing import DTypeLike
 from jaxreg._core.reporting import Advice, or_float64
 from jaxreg._core.results import Status
 from jaxreg._core.validity import NON_NEGATIVE, Rule, Rules
-from jaxreg._glasso.fit import Settings
+from jaxreg._glasso.fit import GraphSettings
 
 _WANTED = (
     "non-negative and not NaN. It may be infinite off the diagonal, which forbids an edge, but on "
@@ -21,13 +21,13 @@ def _finite_on_diagonal(lam: Any) -> Any:
     return (lam >= 0) & ~(on_diagonal & np.isinf(lam))
 
 
-def penalty_rules(settings: Settings) -> Rules:
+def penalty_rules(settings: GraphSettings) -> Rules:
     """What `lam` and `lams` must satisfy in a plain call. `fit_graph` checks the same."""
     rule = Rule(_finite_on_diagonal, _WANTED) if settings.penalize_diagonal else NON_NEGATIVE
     return {"lam": rule, "lams": rule}
 
 
-def graph_advice(settings: Settings, dtype: DTypeLike, penalty: str) -> Advice:
+def graph_advice(settings: GraphSettings, dtype: DTypeLike, penalty: str) -> Advice:
     """Messages for each status. `penalty` names what the user should raise."""
 
     def not_converged(fit: Any) -> str:

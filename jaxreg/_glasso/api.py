@@ -15,7 +15,7 @@ from jaxreg._core.reporting import checked
 from jaxreg._data.labels import reads_labels
 from jaxreg._data.moments import Moments
 from jaxreg._glasso.advice import graph_advice, penalty_rules
-from jaxreg._glasso.fit import Settings, fit_graph
+from jaxreg._glasso.fit import GraphSettings, fit_graph
 from jaxreg._glasso.result import PrecisionFit
 
 # Solving one problem takes fewer than this many p × p matrices, with its input and its answer.
@@ -113,13 +113,13 @@ def require_room_for_graphs(function: str, p: int, n_kept: int, fewer: str) -> N
     )
 
 
-def as_settings(
+def as_graph_settings(
     penalize_diagonal: bool, tol: ArrayLike | None, max_iter: ArrayLike | None, dtype: DTypeLike
-) -> Settings:
+) -> GraphSettings:
     """Coerce the options that every graphical lasso takes, with their defaults."""
     require_option("penalize_diagonal", penalize_diagonal, (True, False))
     stopping = as_stopping(tol, max_iter, dtype, default_tol=(5e-4, 1e-8), default_max_iter=1000)
-    return Settings(bool(penalize_diagonal), *stopping)
+    return GraphSettings(bool(penalize_diagonal), *stopping)
 
 
 def _fit_and_report(
@@ -131,7 +131,7 @@ def _fit_and_report(
     max_iter: ArrayLike | None,
 ) -> PrecisionFit:
     matrix = as_covariance(cov)
-    settings = as_settings(penalize_diagonal, tol, max_iter, matrix.dtype)
+    settings = as_graph_settings(penalize_diagonal, tol, max_iter, matrix.dtype)
     penalty = as_parameter("lam", lam, matrix.dtype, (), matrix.shape)
     return checked(
         method,

@@ -17,7 +17,7 @@ from jax import Array, lax
 from jaxreg._core.linalg import mirror
 from jaxreg._glasso.problem import into_box
 
-# Most systems need a few dozen products. Nearly singular unpenalised blocks need thousands, but
+# Most systems need a few dozen products. Nearly singular unpenalised cliques need thousands, but
 # those lie beyond what float32 can resolve.
 _MOST_PRODUCTS = {"float32": 400, "float64": 4000}
 # A Newton step counts as one more iteration for each so many products, so that `max_iter` bounds

@@ -6,7 +6,7 @@ from jax import Array
 from jaxreg._core.reporting import ConvergenceWarning, FailedFitWarning, warn
 from jaxreg._core.results import is_concrete
 from jaxreg._data.labels import Names
-from jaxreg._glasso.trials import Picked
+from jaxreg._glasso.trials import KeptGraph
 
 _MOST_LISTED = 5
 _AT_THE_END = {
@@ -20,17 +20,17 @@ _WITHOUT_A_FIT = {
 }
 
 
-def warn_of_grid(picked: Picked) -> None:
+def warn_of_grid(kept: KeptGraph) -> None:
     """Say if the end of the grid made the choice, and not the criterion."""
-    criterion = picked.selection.criterion
-    if picked.wants_lower:
+    criterion = kept.selection.criterion
+    if kept.wants_lower:
         warn(
             "glasso_select: the chosen penalty is the last point of the grid, where "
             f"{_AT_THE_END[criterion]}; pass lams that end lower. If the variables have different "
             "units, pass standardize=True",
             ConvergenceWarning,
         )
-    if picked.wants_higher:
+    if kept.wants_higher:
         why = "none is within max_instability" if criterion == "stars" else _AT_THE_END[criterion]
         warn(
             f"glasso_select: the chosen penalty is the largest of the grid, where {why}, and its "
@@ -39,10 +39,10 @@ def warn_of_grid(picked: Picked) -> None:
         )
 
 
-def warn_of_failed_refits(picked: Picked) -> None:
+def warn_of_failed_refits(kept: KeptGraph) -> None:
     """Name the subsets that had no fit, and say what was done about them."""
-    criterion, lams = picked.selection.criterion, np.asarray(picked.selection.lams)
-    penalties, subsets = np.nonzero(np.asarray(picked.failed))
+    criterion, lams = kept.selection.criterion, np.asarray(kept.selection.lams)
+    penalties, subsets = np.nonzero(np.asarray(kept.failed))
     if len(subsets):
         warn(
             f"glasso_select: there is no fit to {_named(criterion, subsets)} at penalties up to "

@@ -15,7 +15,7 @@ from jax import Array, lax
 from jaxreg._core.linalg import epsilon
 from jaxreg._glasso.problem import (
     Estimate,
-    Problem,
+    GraphProblem,
     face,
     identity_like,
     into_box,
@@ -24,7 +24,7 @@ from jaxreg._glasso.problem import (
 )
 
 
-def certify(problem: Problem, precision: Array) -> tuple[Estimate, Array]:
+def certify(problem: GraphProblem, precision: Array) -> tuple[Estimate, Array]:
     """The estimate that a symmetric Θ gives, and log det Θ.
 
     The error is the largest of the worst violation, the duality gap over p, and |tr EΘ|/p, which is
@@ -48,10 +48,10 @@ def certify(problem: Problem, precision: Array) -> tuple[Estimate, Array]:
     return Estimate(precision, cov, jnp.where(jnp.isnan(error), jnp.inf, error)), log_det
 
 
-def diagonal_estimate(problem: Problem) -> Estimate:
-    """The best diagonal Θ. Its violations are at most `excess`, so that r ≤ p · `excess`."""
-    identity, p = identity_like(problem.corr), len(problem.corr)
-    error = jnp.maximum(problem.excess, _gap_per_variable(p * problem.excess, p))
+def diagonal_estimate(problem: GraphProblem) -> Estimate:
+    """The best diagonal Θ. No violation there exceeds `worst`, so that r ≤ p · `worst`."""
+    identity, p, worst = identity_like(problem.corr), len(problem.corr), problem.diagonal_violation
+    error = jnp.maximum(worst, _gap_per_variable(p * worst, p))
     return Estimate(identity, identity, error)
 
 

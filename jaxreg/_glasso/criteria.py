@@ -15,7 +15,7 @@ from jaxreg._core.results import has_failed
 from jaxreg._core.validity import Rule, all_valid
 from jaxreg._glasso.result import PrecisionFit
 from jaxreg._glasso.subsets import Subsets
-from jaxreg._glasso.trials import Picked, Trial, pick
+from jaxreg._glasso.trials import KeptGraph, Trial, keep_graph
 from jaxreg._resampling.selection import Choice, before_the_end, choose
 
 # An edge that is in half of the subsamples has the greatest instability, ½.
@@ -30,7 +30,7 @@ def own_deviance(cov: Array, fit: PrecisionFit, *_: None) -> Array:
 
 
 @core
-def by_ebic(trials: Trial, cov: Array, lams: Array, n: Array, gamma: Array) -> Picked:
+def by_ebic(trials: Trial, cov: Array, lams: Array, n: Array, gamma: Array) -> KeptGraph:
     """Foygel and Drton (2010), with ties going to the larger penalty."""
     cost_per_edge = jnp.log(n) + 4 * gamma * math.log(len(cov))
     scores = n * trials.measure + cost_per_edge * trials.fit.n_edges.astype(cov.dtype)
@@ -40,7 +40,7 @@ def by_ebic(trials: Trial, cov: Array, lams: Array, n: Array, gamma: Array) -> P
         fall = scores[before_the_end(grid)] - scores[best]
         return (grid[best] == grid.min()) & (fall > _NOTABLE_EBIC)
 
-    return pick(
+    return keep_graph(
         "ebic",
         trials,
         (cov, lams),
@@ -58,7 +58,7 @@ def held_out_deviances(cov: Array, _: PrecisionFit, folds: Subsets, refits: Prec
 
 
 @core
-def by_cross_validation(trials: Trial, cov: Array, lams: Array) -> tuple[Picked, Choice]:
+def by_cross_validation(trials: Trial, cov: Array, lams: Array) -> tuple[KeptGraph, Choice]:
     """The least mean over folds. A fold with no loss at any penalty is left out, as by `select`."""
     fold_loss, p = trials.measure.T, len(cov)
     counts = ~jnp.isnan(fold_loss).all(axis=1)
@@ -69,7 +69,7 @@ def by_cross_validation(trials: Trial, cov: Array, lams: Array) -> tuple[Picked,
     errors, shares = 1 + (fold_loss - scores.min()) / p, counts.astype(cov.dtype)
     choice = choose(errors, shares, lams)
     variance = jnp.exp(lax.stop_gradient(scores).min() / p)
-    picked = pick(
+    kept = keep_graph(
         "cv",
         trials,
         (cov, lams),
@@ -78,8 +78,8 @@ def by_cross_validation(trials: Trial, cov: Array, lams: Array) -> tuple[Picked,
         wants_lower=choice.falling,
         wants_higher=choose(errors, shares, 1 / lams).falling,
     )
-    least = jnp.where(has_failed(picked.selection.info.status), jnp.inf, variance)
-    return picked, choice._replace(least=least)
+    least = jnp.where(has_failed(kept.selection.info.status), jnp.inf, variance)
+    return kept, choice._replace(least=least)
 
 
 @core
@@ -104,14 +104,14 @@ def instability(cov: Array, _: PrecisionFit, __: Subsets, refits: PrecisionFit) 
 
 
 @core
-def by_stars(trials: Trial, cov: Array, lams: Array, max_instability: Array) -> Picked:
+def by_stars(trials: Trial, cov: Array, lams: Array, max_instability: Array) -> KeptGraph:
     """Liu, Roeder and Wasserman (2010), "Stability approach to regularization selection"."""
     # A nearly complete graph is stable too, so each penalty answers for all the larger ones.
     scores = jnp.where(lams[None, :] >= lams[:, None], trials.measure[None, :], 0).max(axis=1)
     stable = scores <= max_instability
     best = jnp.where(stable.any(), jnp.argmin(jnp.where(stable, lams, jnp.inf)), jnp.argmax(lams))
     could_grow = trials.fit.n_edges[best] < math.comb(len(cov), 2)
-    return pick(
+    return keep_graph(
         "stars",
         trials,
         (cov, lams),

@@ -16,7 +16,7 @@ from jaxreg._core.derivatives import again, implicit
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._glasso.box_step import conjugate_gradients
 from jaxreg._glasso.problem import Estimate
-from jaxreg._glasso.sparse_product import pattern_of, sandwicher, sparse_times
+from jaxreg._glasso.sparse_product import congruence_by, pattern_of, sparse_times
 
 # A system that needs more is too ill-conditioned to trust, and its derivative is NaN.
 _MOST_PRODUCTS = 5000
@@ -49,7 +49,7 @@ def _residual(precision: Array, condition: _Condition) -> Array:
 def _invert_jacobian(precision: Array, condition: _Condition) -> Callable[[Array], Array]:
     _, cov, support = condition
     reduction = epsilon(precision) ** 0.5
-    around_precision, pattern = sandwicher(precision), pattern_of(support)
+    around_precision, pattern = congruence_by(precision), pattern_of(support)
 
     def solve(rhs: Array) -> Array:
         size = nonzero_or_one(jnp.abs(jnp.where(support, rhs, 0)).max())

@@ -21,11 +21,11 @@ from jaxreg._glasso.problem import (
     IMPROVEMENT,
     PATIENCE,
     Estimate,
-    Outcome,
-    Problem,
+    GraphProblem,
+    GraphSolution,
+    congruence,
     linear_part,
     log_det_noise,
-    sandwich,
 )
 
 # The shift falls only once the squared Newton decrement is below this. An eigenvalue of W that is
@@ -50,10 +50,10 @@ class _DualAscent(NamedTuple):
     point: DualPoint
     stalled: Array
     setbacks: Array
-    found: Outcome
+    found: GraphSolution
 
 
-def solve_dual(problem: Problem) -> Outcome:
+def solve_dual(problem: GraphProblem) -> GraphSolution:
     """Try the diagonal Θ, then the fixed-point iteration's, then Newton's, until one is optimal."""
     diagonal = diagonal_estimate(problem)
     has_edges = diagonal.error > problem.tol
@@ -62,19 +62,21 @@ def solve_dual(problem: Problem) -> Outcome:
     def certified_guess() -> Estimate:
         return better_of(diagonal, certify(problem, guess.precision)[0])
 
-    def by_newton() -> Outcome:
+    def by_newton() -> GraphSolution:
         return _ascend(problem, feasible_start(problem, guess.offset), found)
 
-    found = Outcome(unless(~has_edges, certified_guess, diagonal), jnp.asarray(False), guess.n_iter)
+    found = GraphSolution(
+        unless(~has_edges, certified_guess, diagonal), jnp.asarray(False), guess.n_iter
+    )
     return unless(~_is_open(problem, found), by_newton, found)
 
 
-def _is_open(problem: Problem, found: Outcome) -> Array:
+def _is_open(problem: GraphProblem, found: GraphSolution) -> Array:
     has_time = found.n_iter < problem.max_iter
     return (found.estimate.error > problem.tol) & ~found.unbounded & has_time
 
 
-def _ascend(problem: Problem, start: DualPoint, found: Outcome) -> Outcome:
+def _ascend(problem: GraphProblem, start: DualPoint, found: GraphSolution) -> GraphSolution:
     def unfinished(state: _DualAscent) -> Array:
         return _is_open(problem, state.found) & (state.setbacks < PATIENCE)
 
@@ -84,7 +86,7 @@ def _ascend(problem: Problem, start: DualPoint, found: Outcome) -> Outcome:
         estimate, _ = certify(problem, mirror(jnp.where(newton.held, newton.slope, 0)))
         setback = state.stalled & ~(estimate.error < IMPROVEMENT * best.error)
         trace = jnp.diagonal(old.inverse).sum()
-        found = Outcome(
+        found = GraphSolution(
             estimate=better_of(best, estimate),
             unbounded=proves_unbounded(linear_part(problem, old.inverse), trace, len(old.inverse)),
             n_iter=state.found.n_iter + 1 + newton.n_products // PRODUCTS_PER_ITERATION,
@@ -100,18 +102,18 @@ def _ascend(problem: Problem, start: DualPoint, found: Outcome) -> Outcome:
     return lax.while_loop(unfinished, step, first).found
 
 
-def _newton_step(problem: Problem, state: _DualAscent) -> BoxStep:
+def _newton_step(problem: GraphProblem, state: _DualAscent) -> BoxStep:
     """A step for W. The slope after it, on the entries held at a face, estimates Θ."""
     inverse, error = state.point.inverse, state.found.estimate.error
     # The system is solved to one or two digits. What a rough step leaves on the zeros of Θ is
     # magnified in W, so each setback asks for half a digit more.
     reduction = jnp.clip(error, 0.01, 0.1) / 3.0 ** state.setbacks.astype(inverse.dtype)
-    curvature = functools.partial(sandwich, inverse)
+    curvature = functools.partial(congruence, inverse)
     return box_step(inverse, curvature, inverse, state.point.offset, problem.penalty, reduction)
 
 
 def _line_search(
-    problem: Problem, state: _DualAscent, step: Array, noise: Array, *, needed: Array
+    problem: GraphProblem, state: _DualAscent, step: Array, noise: Array, *, needed: Array
 ) -> DualPoint:
     """Backtrack along the clipped step until W is positive definite and log det W has not fallen.
 

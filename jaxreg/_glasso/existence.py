@@ -7,7 +7,7 @@ from jax import Array, lax
 
 from jaxreg._core.factorisations import cholesky
 from jaxreg._core.linalg import epsilon
-from jaxreg._glasso.problem import Problem, identity_like
+from jaxreg._glasso.problem import GraphProblem, identity_like
 
 
 class _Clique(NamedTuple):
@@ -37,7 +37,7 @@ def is_unpenalised(penalty: Array) -> Array:
     return penalty <= epsilon(penalty)
 
 
-def has_singular_clique(problem: Problem) -> Array:
+def has_singular_clique(problem: GraphProblem) -> Array:
     """Whether C is singular on a large set of variables with no penalty among them.
 
     W equals C there. Such a problem is only just unbounded, so Newton's method would lose its
@@ -59,8 +59,8 @@ def has_singular_clique(problem: Problem) -> Array:
         empty = _Clique(jnp.zeros(len(corr), bool), degrees, jnp.argmax(degrees))
         members = lax.while_loop(can_grow, grow, empty).members
         identity = identity_like(corr)
-        block = jnp.where(members[:, None] & members[None, :], corr, identity)
-        lowered = block - _least_eigenvalue(len(corr), corr) * identity
+        submatrix = jnp.where(members[:, None] & members[None, :], corr, identity)
+        lowered = submatrix - _least_eigenvalue(len(corr), corr) * identity
         return jnp.isnan(cholesky(lowered.T)[-1, -1])
 
     return lax.cond(problem.has_free_pair, search, lambda: jnp.asarray(False))

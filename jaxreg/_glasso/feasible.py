@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon
-from jaxreg._glasso.problem import Problem, into_box, inverse_and_log_det, on_diagonal
+from jaxreg._glasso.problem import GraphProblem, into_box, inverse_and_log_det, on_diagonal
 
 # The first shift to try, about √ε in float32, and how much larger each later one is.
 _FIRST_SHIFT, _SHIFT_GROWTH = 3e-4, 8
@@ -36,14 +36,14 @@ class _StartSearch(NamedTuple):
     later_shift: Array
 
 
-def dual_point(problem: Problem, offset: Array, shift: Array) -> DualPoint:
+def dual_point(problem: GraphProblem, offset: Array, shift: Array) -> DualPoint:
     """The point with this shift, and this offset clipped to the box."""
     offset = into_box(offset, problem.penalty)
     matrix = problem.corr + offset + jnp.where(on_diagonal(offset), shift, 0)
     return DualPoint(offset, shift, *inverse_and_log_det(matrix))
 
 
-def feasible_start(problem: Problem, guess: Array) -> DualPoint:
+def feasible_start(problem: GraphProblem, guess: Array) -> DualPoint:
     """The first of these points that is safely positive definite.
 
     1. The offset `guess`.

@@ -18,13 +18,13 @@ from jaxreg._core.validity import NON_NEGATIVE, all_valid
 from jaxreg._glasso.derivative import differentiable_precision
 from jaxreg._glasso.dual import solve_dual
 from jaxreg._glasso.existence import has_singular_clique, is_unpenalised
-from jaxreg._glasso.problem import Outcome, Problem, identity_like, on_diagonal
+from jaxreg._glasso.problem import GraphProblem, GraphSolution, identity_like, on_diagonal
 from jaxreg._glasso.quic import solve_quic
 from jaxreg._glasso.result import PrecisionFit
 from jaxreg._glasso.screening import screened
 
 
-class Settings(NamedTuple):
+class GraphSettings(NamedTuple):
     """All are traced, so that both values of `penalize_diagonal` share one program."""
 
     penalize_diagonal: ArrayLike
@@ -49,11 +49,11 @@ class _StandardForm(NamedTuple):
     scale: Array
     valid: Array
     plausible: Array
-    problem: Problem
+    problem: GraphProblem
 
 
 @core
-def fit_graph(cov: Array, lam: Array, settings: Settings, *, method: str) -> PrecisionFit:
+def fit_graph(cov: Array, lam: Array, settings: GraphSettings, *, method: str) -> PrecisionFit:
     """Fit by `method`, "glasso" or "quic". Failure shows in the status alone."""
     differentiable = functools.partial(_fit, method=method)
     # A CPU is fastest if it finishes each lane while that is in its cache. The rule for that cannot
@@ -68,7 +68,7 @@ def symmetric_part(cov: Array) -> Array:
     return _mean_with_transpose(finite_or_zero(cov))
 
 
-def _standard_form(cov: Array, lam: Array, settings: Settings) -> _StandardForm:
+def _standard_form(cov: Array, lam: Array, settings: GraphSettings) -> _StandardForm:
     """Free S of its units.
 
     The diagonal of Θ is positive, so its penalty is linear and joins the diagonal of S.
@@ -90,14 +90,14 @@ def _standard_form(cov: Array, lam: Array, settings: Settings) -> _StandardForm:
     penalty = jnp.where(diagonal, 0, jnp.where(lam / scale < widest, lam / scale, widest))
 
     # No positive definite matrix has a variance of 0, or a correlation of 1.
-    excess = peak(jnp.where(diagonal, 0, jnp.abs(corr) - penalty).ravel())
-    plausible = (variance > 0).all() & (excess < 1)
+    diagonal_violation = peak(jnp.where(diagonal, 0, jnp.abs(corr) - penalty).ravel())
+    plausible = (variance > 0).all() & (diagonal_violation < 1)
     usable = valid & plausible
     corr, penalty = jnp.where(usable, corr, identity_like(corr)), jnp.where(usable, penalty, 0)
-    problem = Problem(
+    problem = GraphProblem(
         corr=jnp.where(diagonal, 1, corr),
         penalty=penalty,
-        excess=jnp.where(usable, excess, 0),
+        diagonal_violation=jnp.where(usable, diagonal_violation, 0),
         has_free_pair=usable & (is_unpenalised(penalty) & ~diagonal).any(),
         tol=settings.tol,
         max_iter=settings.max_iter,
@@ -105,16 +105,18 @@ def _standard_form(cov: Array, lam: Array, settings: Settings) -> _StandardForm:
     return _StandardForm(corr, penalty, scale, valid, plausible, lax.stop_gradient(problem))
 
 
-def _finish(form: _StandardForm, outcome: Outcome, inputs: tuple[Array, ...]) -> PrecisionFit:
+def _finish(
+    form: _StandardForm, solution: GraphSolution, inputs: tuple[Array, ...]
+) -> PrecisionFit:
     """The fit in the units of S. If it failed, its derivatives in `inputs` are NaN too."""
-    estimate = outcome.estimate
+    estimate = solution.estimate
     precision, cov = differentiable_precision(form.corr, form.penalty, estimate)
     info = make_info(
         error=estimate.error,
         # The last Newton step may have counted as several iterations.
-        n_iter=jnp.minimum(outcome.n_iter, jnp.maximum(form.problem.max_iter, 0)),
+        n_iter=jnp.minimum(solution.n_iter, jnp.maximum(form.problem.max_iter, 0)),
         valid=form.valid,
-        solvable=form.plausible & ~outcome.unbounded,
+        solvable=form.plausible & ~solution.unbounded,
         converged=estimate.error <= form.problem.tol,
     )
     n_edges = ((precision != 0).sum(dtype=jnp.int32) - len(precision)) // 2
@@ -124,7 +126,7 @@ def _finish(form: _StandardForm, outcome: Outcome, inputs: tuple[Array, ...]) ->
 
 
 @core
-def _fit(cov: Array, lam: Array, settings: Settings, *, method: str) -> PrecisionFit:
+def _fit(cov: Array, lam: Array, settings: GraphSettings, *, method: str) -> PrecisionFit:
     form = _standard_form(cov, lam, settings)
     # Lanes in lock step would wait for the slowest in each of three nested loops. That pays only
     # where one problem cannot fill the device.
@@ -133,11 +135,11 @@ def _fit(cov: Array, lam: Array, settings: Settings, *, method: str) -> Precisio
 
 
 @core
-def _solve(problem: Problem, *, method: str) -> Outcome:
+def _solve(problem: GraphProblem, *, method: str) -> GraphSolution:
     singular = has_singular_clique(problem)
     problem = problem._replace(max_iter=jnp.where(singular, 0, problem.max_iter))
-    outcome = solve_quic(problem) if method == "quic" else screened(solve_dual, problem)
-    return outcome._replace(unbounded=outcome.unbounded | singular)
+    solution = solve_quic(problem) if method == "quic" else screened(solve_dual, problem)
+    return solution._replace(unbounded=solution.unbounded | singular)
 
 
 def _mean_with_transpose(matrix: Array) -> Array:

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon
-from jaxreg._glasso.problem import Problem, into_box, on_diagonal
+from jaxreg._glasso.problem import GraphProblem, into_box, on_diagonal
 from jaxreg._glasso.sparse_product import Pattern, blank_pattern, pattern_of, sparse_times
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class _Inputs(NamedTuple):
     max_iter: Array
 
 
-class _Iterate(NamedTuple):
+class _FixedPointState(NamedTuple):
     """Z with the step from it.
 
     Attributes:
@@ -79,7 +79,7 @@ class _Iterate(NamedTuple):
     drift: Array
 
 
-def guess_solution(problem: Problem, tol: Array, *, needed: Array) -> Guess:
+def guess_solution(problem: GraphProblem, tol: Array, *, needed: Array) -> Guess:
     """Iterate until WΘ is within `tol` of the identity, or progress is too slow.
 
     The steps are taken in float32, at twice the speed, for as long as its rounding allows.
@@ -91,7 +91,7 @@ def guess_solution(problem: Problem, tol: Array, *, needed: Array) -> Guess:
     # By Gershgorin's bound on the largest eigenvalue of W, a step of this length is stable.
     stable = 1 / jnp.abs(corr - into_box(corr, penalty)).sum(axis=1).max()
     one, max_iter = jnp.ones_like(stable), jnp.where(needed, problem.max_iter, 0)
-    state = _Iterate(
+    state = _FixedPointState(
         joint=joint,
         direction=jnp.zeros_like(joint),
         length=stable,
@@ -122,15 +122,15 @@ def _in_type(dtype: jnp.dtype, tree: T) -> T:
     return jax.tree.map(convert, tree)
 
 
-def _iterate(given: _Inputs, start: _Iterate, *, relist: bool) -> _Iterate:
+def _iterate(given: _Inputs, start: _FixedPointState, *, relist: bool) -> _FixedPointState:
     corr, penalty, tol, stable, max_iter = given
 
-    def promising(state: _Iterate) -> Array:
+    def promising(state: _FixedPointState) -> Array:
         unfinished = state.residual > jnp.maximum(tol, state.noise)
         sound = (state.residual < _DIVERGED) & (state.length < jnp.inf) & (state.lag < _MOST_LAG)
         return unfinished & sound & (state.n_iter < max_iter)
 
-    def step(state: _Iterate) -> _Iterate:
+    def step(state: _FixedPointState) -> _FixedPointState:
         joint = state.joint + state.length * state.direction
         offset = into_box(joint, penalty)
         precision = joint - offset
@@ -158,7 +158,7 @@ def _iterate(given: _Inputs, start: _Iterate, *, relist: bool) -> _Iterate:
     return lax.while_loop(promising, step, start)
 
 
-def _with_valid_pattern(state: _Iterate, joint: Array, penalty: Array) -> _Iterate:
+def _with_valid_pattern(state: _FixedPointState, joint: Array, penalty: Array) -> _FixedPointState:
     """List the pattern again if the step to `joint` may have left it."""
     drift = state.drift + state.length * state.residual
     stale = drift > _MARGIN
@@ -177,7 +177,7 @@ class _Measures(NamedTuple):
 def _measure(old: Array, new: Array) -> _Measures:
     """⟨old, old − new⟩, ‖old − new‖² and max |new| in one pass: three would outlast the product.
 
-    Four blocks of rows are merged first, which shortens the chain of dependent additions. Where
+    Four bands of rows are merged first, which shortens the chain of dependent additions. Where
     they overlap a row counts twice, which matters neither to a step length nor to a maximum.
     """
 
@@ -187,8 +187,8 @@ def _measure(old: Array, new: Array) -> _Measures:
 
     height = -(-len(new) // 4)
 
-    def terms(block: int) -> _Measures:
-        rows = slice(start := min(block * height, len(new) - height), start + height)
+    def terms(band: int) -> _Measures:
+        rows = slice(start := min(band * height, len(new) - height), start + height)
         change = old[rows] - new[rows]
         return _Measures(old[rows] * change, change * change, jnp.abs(new[rows]))
 

@@ -13,8 +13,8 @@ from jaxreg._core.validity import all_valid
 from jaxreg._data.labels import reads_labels
 from jaxreg._data.moments import Moments
 from jaxreg._glasso.advice import graph_advice, penalty_rules
-from jaxreg._glasso.api import as_covariance, as_settings, require_room_for_graphs
-from jaxreg._glasso.fit import Settings, fit_graph, symmetric_part
+from jaxreg._glasso.api import as_covariance, as_graph_settings, require_room_for_graphs
+from jaxreg._glasso.fit import GraphSettings, fit_graph, symmetric_part
 from jaxreg._glasso.result import PrecisionFit
 
 # The default grid.
@@ -78,13 +78,13 @@ def glasso_path(
         [0 1 2]
     """
     matrix = as_covariance(cov)
-    settings = as_settings(penalize_diagonal, tol, max_iter, matrix.dtype)
+    settings = as_graph_settings(penalize_diagonal, tol, max_iter, matrix.dtype)
     given = None if lams is None else as_parameter("lams", lams, matrix.dtype, (None,))
     n_lams = N_LAMS if given is None else len(given)
     require_room_for_graphs("glasso_path", len(matrix), 2 * n_lams, "lams")
     return checked(
         "glasso_path",
-        lambda: fit_path(matrix, default_grid(matrix) if given is None else given, settings),
+        lambda: fit_path(matrix, default_graph_grid(matrix) if given is None else given, settings),
         graph_advice(settings, matrix.dtype, "the smallest of lams"),
         penalty_rules(settings),
         cov=matrix,
@@ -94,13 +94,13 @@ def glasso_path(
     )
 
 
-def default_grid(cov: Array) -> Array:
+def default_graph_grid(cov: Array) -> Array:
     """The default of `glasso_lams`, for a covariance that is checked elsewhere."""
     return _grid(cov, as_parameter("min_ratio", _MIN_RATIO, cov.dtype), n_lams=N_LAMS)
 
 
 @core
-def fit_path(cov: Array, lams: Array, settings: Settings) -> PrecisionFit:
+def fit_path(cov: Array, lams: Array, settings: GraphSettings) -> PrecisionFit:
     """A batch of fits, in the order of `lams`. Failure shows in the status alone."""
     return map_in_groups(lambda lam: fit_graph(cov, lam, settings, method="glasso"), lams, 1)
 

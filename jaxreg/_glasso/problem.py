@@ -19,13 +19,13 @@ PATIENCE = 8
 IMPROVEMENT = 0.9
 
 
-class Problem(NamedTuple):
+class GraphProblem(NamedTuple):
     """A problem in standard form, with its stopping rule.
 
     Attributes:
         corr: C.
         penalty: Λ, finite.
-        excess: The most that a correlation exceeds its penalty; 0 if the graph is empty.
+        diagonal_violation: The most that a correlation exceeds its penalty; 0 if none does.
         has_free_pair: Whether some pair of variables has no penalty.
         tol: The bound on the optimality error.
         max_iter: The most iterations.
@@ -33,7 +33,7 @@ class Problem(NamedTuple):
 
     corr: Array
     penalty: Array
-    excess: Array
+    diagonal_violation: Array
     has_free_pair: Array
     tol: Array
     max_iter: Array
@@ -47,7 +47,7 @@ class Estimate(NamedTuple):
     error: Array
 
 
-class Outcome(NamedTuple):
+class GraphSolution(NamedTuple):
     """What a solver returns: its best estimate, and whether it proved that there is no optimum."""
 
     estimate: Estimate
@@ -81,7 +81,7 @@ def times_transpose(left: Array, right: Array) -> Array:
     return lax.dot_general(left, right, (((1,), (1,)), ((), ())))
 
 
-def sandwich(outer: Array, inner: Array) -> Array:
+def congruence(outer: Array, inner: Array) -> Array:
     """outer · inner · outer, for a symmetric `outer`.
 
     `inner` must not be transposed on the way. That would negate the antisymmetric part that
@@ -98,7 +98,7 @@ def inverse_and_log_det(matrix: Array) -> tuple[Array, Array]:
     return times_transpose(inverse_root, inverse_root), 2 * jnp.log(jnp.diagonal(root)).sum()
 
 
-def linear_part(problem: Problem, precision: Array) -> Array:
+def linear_part(problem: GraphProblem, precision: Array) -> Array:
     """tr(CΘ) + Σ Λᵢⱼ|Θᵢⱼ|, which is p at the optimum."""
     return (problem.corr * precision + problem.penalty * jnp.abs(precision)).sum()
 

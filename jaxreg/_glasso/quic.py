@@ -22,14 +22,14 @@ from jaxreg._glasso.problem import (
     IMPROVEMENT,
     PATIENCE,
     Estimate,
-    Outcome,
-    Problem,
+    GraphProblem,
+    GraphSolution,
     into_box,
     linear_part,
     log_det_noise,
     times_transpose,
 )
-from jaxreg._glasso.sparse_product import sandwicher
+from jaxreg._glasso.sparse_product import congruence_by
 
 # A model that this many rounds do not minimise is too poor to be worth more.
 _MOST_ROUNDS = 30
@@ -41,16 +41,16 @@ _ROUND_REDUCTION = 0.1
 _SHORTEST_ROUND = 1e-3
 
 
-class _Trial(NamedTuple):
+class _Candidate(NamedTuple):
     estimate: Estimate
     objective: Array
     linear: Array
 
 
-class _Descent(NamedTuple):
+class _ProximalDescent(NamedTuple):
     """The current Θ, and the model's minimiser `target` with its point `offset` of the box."""
 
-    current: _Trial
+    current: _Candidate
     target: Array
     offset: Array
     setbacks: Array
@@ -58,7 +58,7 @@ class _Descent(NamedTuple):
     n_iter: Array
 
 
-class _Model(NamedTuple):
+class _ModelPoint(NamedTuple):
     """A point of the box and the slope of the model's dual there, which estimates the next Θ."""
 
     offset: Array
@@ -68,15 +68,15 @@ class _Model(NamedTuple):
     n_products: Array
 
 
-def solve_quic(problem: Problem) -> Outcome:
+def solve_quic(problem: GraphProblem) -> GraphSolution:
     """Descend from the fixed-point iteration's guess until the error is within `tol`."""
 
-    def unfinished(state: _Descent) -> Array:
+    def unfinished(state: _ProximalDescent) -> Array:
         may_go_on = ~state.unbounded & (state.setbacks < PATIENCE)
         may_go_on &= state.n_iter < problem.max_iter
         return (state.current.estimate.error > problem.tol) & may_go_on
 
-    def iterate(state: _Descent) -> _Descent:
+    def iterate(state: _ProximalDescent) -> _ProximalDescent:
         old = state.current
         noise = log_det_noise(jnp.trace(old.estimate.precision))
         new = _line_search(problem, old, state.target, noise)
@@ -84,7 +84,7 @@ def solve_quic(problem: Problem) -> Outcome:
         model = _minimise_model(problem, new.estimate, state.offset, state.n_iter)
         improved = new.estimate.error <= IMPROVEMENT * old.estimate.error
         stalled = (new.objective > old.objective - noise) & ~improved
-        return _Descent(
+        return _ProximalDescent(
             current=new,
             target=_sparse_part(model.offset, model.slope, problem.penalty),
             offset=model.offset,
@@ -99,8 +99,8 @@ def solve_quic(problem: Problem) -> Outcome:
         jnp.maximum(problem.tol, _GUESS_RESIDUAL),
         needed=diagonal.error > problem.tol,
     )
-    first = _Descent(
-        current=_Trial(diagonal, objective=p, linear=p),
+    first = _ProximalDescent(
+        current=_Candidate(diagonal, objective=p, linear=p),
         target=guess.precision,
         offset=guess.offset,
         setbacks=jnp.int32(0),
@@ -108,18 +108,18 @@ def solve_quic(problem: Problem) -> Outcome:
         n_iter=guess.n_iter,
     )
     last = lax.while_loop(unfinished, iterate, first)
-    return Outcome(last.current.estimate, last.unbounded, last.n_iter)
+    return GraphSolution(last.current.estimate, last.unbounded, last.n_iter)
 
 
-def _line_search(problem: Problem, old: _Trial, target: Array, noise: Array) -> _Trial:
+def _line_search(problem: GraphProblem, old: _Candidate, target: Array, noise: Array) -> _Candidate:
     """The first halved step toward `target` that raises the objective by at most `noise`."""
     origin = old.estimate.precision
 
-    def attempt(length: Array) -> tuple[Array, _Trial]:
+    def attempt(length: Array) -> tuple[Array, _Candidate]:
         precision = jnp.where(length > 0, mirror((1 - length) * origin + length * target), origin)
         estimate, log_det = certify(problem, precision)
         linear = linear_part(problem, precision)
-        trial = _Trial(estimate, linear - log_det, linear)
+        trial = _Candidate(estimate, linear - log_det, linear)
         return trial.objective <= old.objective + noise, trial
 
     _, trial = backtrack(attempt, old, origin.dtype)
@@ -131,12 +131,14 @@ def _sparse_part(offset: Array, slope: Array, penalty: Array) -> Array:
     return jnp.where((jnp.abs(offset) >= penalty) & (offset * slope >= 0), slope, 0)
 
 
-def _minimise_model(problem: Problem, estimate: Estimate, offset: Array, n_iter: Array) -> _Model:
+def _minimise_model(
+    problem: GraphProblem, estimate: Estimate, offset: Array, n_iter: Array
+) -> _ModelPoint:
     """Take projected Newton steps on the model's dual, within the iterations that are left."""
     corr, penalty, (precision, cov, error) = problem.corr, problem.penalty, estimate
-    curvature = sandwicher(precision)
+    curvature = congruence_by(precision)
 
-    def refine(model: _Model) -> _Model:
+    def refine(model: _ModelPoint) -> _ModelPoint:
         newton = box_step(
             precision, curvature, model.slope, model.offset, penalty, _ROUND_REDUCTION
         )
@@ -156,12 +158,14 @@ def _minimise_model(problem: Problem, estimate: Estimate, offset: Array, n_iter:
         # The usual forcing term of an inexact Newton method: tighter as the optimum nears.
         enough = jnp.maximum(jnp.clip(decrement, 1e-4, 0.1) * decrement, problem.tol**2)
         n_products = model.n_products + newton.n_products
-        return _Model(moved, slope, (gap > enough) & (length > 0), model.n_rounds + 1, n_products)
+        return _ModelPoint(
+            moved, slope, (gap > enough) & (length > 0), model.n_rounds + 1, n_products
+        )
 
-    def unfinished(model: _Model) -> Array:
+    def unfinished(model: _ModelPoint) -> Array:
         has_time = n_iter + model.n_products // PRODUCTS_PER_ITERATION < problem.max_iter
         return model.is_rough & (model.n_rounds < _MOST_ROUNDS) & has_time
 
     slope = mirror(precision - curvature(corr - cov + offset))
-    first = _Model(offset, slope, error > problem.tol, jnp.int32(0), jnp.int32(0))
+    first = _ModelPoint(offset, slope, error > problem.tol, jnp.int32(0), jnp.int32(0))
     return lax.while_loop(unfinished, refine, first)

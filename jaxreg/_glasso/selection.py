@@ -28,10 +28,10 @@ from jaxreg._data.moments import (
 from jaxreg._data.padding import pad_rows
 from jaxreg._glasso import criteria
 from jaxreg._glasso.advice import graph_advice, penalty_rules
-from jaxreg._glasso.api import as_settings, require_room_for_graphs
+from jaxreg._glasso.api import as_graph_settings, require_room_for_graphs
 from jaxreg._glasso.cautions import warn_of_constants, warn_of_failed_refits, warn_of_grid
-from jaxreg._glasso.fit import Settings
-from jaxreg._glasso.path import N_LAMS, default_grid
+from jaxreg._glasso.fit import GraphSettings
+from jaxreg._glasso.path import N_LAMS, default_graph_grid
 from jaxreg._glasso.result import GraphSelection
 from jaxreg._glasso.subsets import (
     Subsets,
@@ -40,7 +40,7 @@ from jaxreg._glasso.subsets import (
     subsample_size,
     whole_covariance,
 )
-from jaxreg._glasso.trials import Picked, try_grid
+from jaxreg._glasso.trials import KeptGraph, try_grid
 from jaxreg._resampling.folds import as_folds
 from jaxreg._resampling.selection import Choice, on_a_long_enough_grid, stretched
 
@@ -112,7 +112,7 @@ def glasso_select(
     given = as_data(data)
     _require_suitable(given, criterion, folds)
     (n, p), dtype, standardize = data_shape(given), data_dtype(given), bool(standardize)
-    settings = as_settings(penalize_diagonal, tol, max_iter, dtype)
+    settings = as_graph_settings(penalize_diagonal, tol, max_iter, dtype)
     own_grid = None if lams is None else as_parameter("lams", lams, dtype, (None,))
     weight = as_parameter("gamma", gamma, dtype)
     bound = as_parameter("max_instability", max_instability, dtype)
@@ -124,12 +124,12 @@ def glasso_select(
     n_kept = 2 * (N_LAMS if own_grid is None else len(own_grid)) + 4 * n_subsets
     require_room_for_graphs("glasso_select", p, n_kept, "lams, folds or subsamples")
 
-    def select() -> Picked:
+    def select() -> KeptGraph:
         rows: Any = padded(given, key, folds, own_grid, settings, weight, bound)
         if isinstance(rows, Moments):  # Its n is static, and would be compiled in.
             rows = Moments(cov=rows.cov, n=1)
         cov = whole_covariance(rows, standardize)
-        grid = default_grid(cov) if own_grid is None else own_grid
+        grid = default_graph_grid(cov) if own_grid is None else own_grid
         if criterion == "ebic":
             trials = try_grid(grid, cov, None, settings, measure=criteria.own_deviance)
             return criteria.by_ebic(trials, cov, grid, as_parameter("n", n, dtype), weight)
@@ -147,7 +147,7 @@ def glasso_select(
         warn_of_constants(criterion, subsets.is_constant, column_names(data))
         return _cross_validate(grid, cov, subsets, settings, own_grid is None)
 
-    picked = checked(
+    kept = checked(
         "glasso_select",
         select,
         {
@@ -162,20 +162,20 @@ def glasso_select(
         tol=settings.tol,
         max_iter=settings.max_iter,
     )
-    if is_concrete(picked):
-        warn_of_grid(picked)
-        warn_of_failed_refits(picked)
-    return picked.selection
+    if is_concrete(kept):
+        warn_of_grid(kept)
+        warn_of_failed_refits(kept)
+    return kept.selection
 
 
 def _cross_validate(
-    lams: Array, cov: Array, folds: Subsets, settings: Settings, may_lengthen: bool
-) -> Picked:
-    def on_grid(lams: Array, cov: Array, *others: Any) -> tuple[Picked, Choice]:
+    lams: Array, cov: Array, folds: Subsets, settings: GraphSettings, may_lengthen: bool
+) -> KeptGraph:
+    def on_grid(lams: Array, cov: Array, *others: Any) -> tuple[KeptGraph, Choice]:
         trials = try_grid(lams, cov, *others, measure=criteria.held_out_deviances)
         return criteria.by_cross_validation(trials, cov, lams)
 
-    def on_stretched_grid(inputs: tuple[Any, ...], stretch: Array) -> tuple[Picked, Choice]:
+    def on_stretched_grid(inputs: tuple[Any, ...], stretch: Array) -> tuple[KeptGraph, Choice]:
         lams, *others = inputs
         return on_grid(stretched(lams, stretch), *others)
 
@@ -183,8 +183,8 @@ def _cross_validate(
     if not may_lengthen:
         return on_grid(*inputs)[0]
     natural = criteria.natural_stretch(cov, lams)
-    picked, choice = on_a_long_enough_grid(on_stretched_grid, inputs, natural)
-    return picked._replace(wants_lower=choice.falling)
+    kept, choice = on_a_long_enough_grid(on_stretched_grid, inputs, natural)
+    return kept._replace(wants_lower=choice.falling)
 
 
 def _require_suitable(data: Data, criterion: str, folds: ArrayLike | None) -> None:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.compiling import by_platform
-from jaxreg._glasso.problem import sandwich
+from jaxreg._glasso.problem import congruence
 
 # From this order on, products cost enough to repay listing the non-zeros.
 SPARSE_ORDER = 128
@@ -63,11 +63,11 @@ def sparse_times(matrix: Array, pattern: Pattern | None, dense: Array) -> Array:
     )
 
 
-def sandwicher(matrix: Array) -> Callable[[Array], Array]:
+def congruence_by(matrix: Array) -> Callable[[Array], Array]:
     """The function X ↦ matrix · X · matrix, for a symmetric matrix."""
     pattern = pattern_of(matrix != 0)
     if pattern is None:
-        return functools.partial(sandwich, matrix)
+        return functools.partial(congruence, matrix)
     times = functools.partial(sparse_times, matrix, pattern)
     return lambda inner: times(times(inner.T).T)
 

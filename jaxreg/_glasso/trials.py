@@ -13,7 +13,7 @@ from jaxreg._core.batching import map_in_groups
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import blank_if_failed
 from jaxreg._core.results import Info, combine_infos, has_failed, make_info
-from jaxreg._glasso.fit import Settings, fit_graph
+from jaxreg._glasso.fit import GraphSettings, fit_graph
 from jaxreg._glasso.result import GraphSelection, PrecisionFit
 from jaxreg._glasso.subsets import Subsets
 
@@ -35,7 +35,7 @@ class Trial(NamedTuple):
     refits: Info
 
 
-class Picked(NamedTuple):
+class KeptGraph(NamedTuple):
     """A selection, and what a plain call warns of.
 
     Attributes:
@@ -56,14 +56,14 @@ class Picked(NamedTuple):
 
 @core
 def try_grid(
-    lams: Array, cov: Array, subsets: Subsets | None, settings: Settings, *, measure: Measure
+    lams: Array, cov: Array, subsets: Subsets | None, settings: GraphSettings, *, measure: Measure
 ) -> Trial:
     """A trial at each penalty. The subsets' fits are dropped as soon as they are measured."""
     return map_in_groups(lambda lam: _try_penalty(lam, cov, subsets, settings, measure), lams, 1)
 
 
 def _try_penalty(
-    lam: Array, cov: Array, subsets: Subsets | None, settings: Settings, measure: Measure
+    lam: Array, cov: Array, subsets: Subsets | None, settings: GraphSettings, measure: Measure
 ) -> Trial:
     # One loop fits the subsets and then all rows, so that the solver is compiled once.
     covs = cov[None] if subsets is None else jnp.concatenate([subsets.training, cov[None]])
@@ -72,7 +72,7 @@ def _try_penalty(
     return Trial(fit, measure(cov, fit, subsets, refits), refits.info)
 
 
-def pick(
+def keep_graph(
     criterion: str,
     trials: Trial,
     inputs: tuple[Array, Array],
@@ -82,7 +82,7 @@ def pick(
     valid: ArrayLike = True,
     wants_lower: Array,
     wants_higher: Array,
-) -> Picked:
+) -> KeptGraph:
     """Keep the fit at index `best`, given the covariance and the grid as `inputs`.
 
     The choice fails if a fit to all rows did, or if failed refits leave no penalty with a score.
@@ -103,6 +103,6 @@ def pick(
         fit=replace(fit, info=fit_info), lams=lams, criterion=criterion, info=info, **values
     )
     # No penalty is below 0, and no graph is sparser than the empty one.
-    return Picked(
+    return KeptGraph(
         selection, wants_lower & (lams.min() > 0), wants_higher & (fit.n_edges > 0), failed_refits
     )

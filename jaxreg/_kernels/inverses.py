@@ -13,7 +13,7 @@ from jaxreg._core.linalg import epsilon
 from jaxreg._core.results import Info, combine_infos, make_info
 from jaxreg._core.validity import all_valid
 from jaxreg._data.gram import Gram
-from jaxreg._glasso.fit import Settings, fit_graph
+from jaxreg._glasso.fit import GraphSettings, fit_graph
 from jaxreg._kernels.forms import Factored, Kernel, make_kernel
 from jaxreg._kernels.loading_cov import LoadingCov, from_scores
 
@@ -55,7 +55,9 @@ def invert_diagonal(boot: LoadingCov) -> Kernel:
 
 
 @core
-def invert_sparsely(boot: LoadingCov, lam: Array, settings: Settings, *, method: str) -> Kernel:
+def invert_sparsely(
+    boot: LoadingCov, lam: Array, settings: GraphSettings, *, method: str
+) -> Kernel:
     """The graphical lasso of Ĉ itself, over n."""
     covs = finite_or_zero(from_scores(boot._basis, boot._score_cov))
     fits = jax.vmap(lambda cov: fit_graph(cov, lam, settings, method=method))(covs)

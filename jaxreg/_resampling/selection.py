@@ -167,7 +167,7 @@ def stretched(lams: Array, stretch: Array) -> Array:
     return lams * stretch ** jnp.linspace(0, 1, len(lams), dtype=lams.dtype)
 
 
-class _Search(NamedTuple):
+class _GridSearch(NamedTuple):
     """The choice and the stretch of the best grid so far, and the next stretch; 0 if none."""
 
     choice: Choice
@@ -194,20 +194,20 @@ def on_a_long_enough_grid(
         return _search_in_python(validate, inputs, natural_stretch)
 
     def search(inputs: Any, natural: Array) -> tuple[T, Choice, Array]:
-        def try_next(state: tuple[T, _Search]) -> tuple[T, _Search]:
+        def try_next(state: tuple[T, _GridSearch]) -> tuple[T, _GridSearch]:
             kept, now = state
             result, choice = validate(inputs, now.next_stretch)
             better, now = _judge_grid(now, choice, natural)
             return jax.tree.map(lambda new, old: jnp.where(better, new, old), result, kept), now
 
-        def unfinished(state: tuple[T, _Search]) -> Array:
+        def unfinished(state: tuple[T, _GridSearch]) -> Array:
             _, now = state
             return now.next_stretch > 0
 
         one = jnp.ones_like(natural)
         shapes = jax.eval_shape(validate, inputs, one)
         blank, no_choice = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
-        start = blank, _Search(no_choice, one, one, jnp.int32(0))
+        start = blank, _GridSearch(no_choice, one, one, jnp.int32(0))
         kept, end = lax.while_loop(unfinished, try_next, start)
         return kept, end.choice, end.stretch
 
@@ -230,7 +230,7 @@ def _search_in_python(
     one: Any = np.ones((), natural.dtype)
     no_grids: Any = np.int32(0)
     kept, choice = validate(inputs, one)
-    _, now = _judge_grid(_Search(choice, one, one, no_grids), choice, natural)
+    _, now = _judge_grid(_GridSearch(choice, one, one, no_grids), choice, natural)
     while np.asarray(now.next_stretch) > 0:
         result, choice = validate(inputs, now.next_stretch)
         better, now = _judge_grid(now, choice, natural)
@@ -239,7 +239,7 @@ def _search_in_python(
 
 
 @core
-def _judge_grid(now: _Search, choice: Choice, natural: Array) -> tuple[Array, _Search]:
+def _judge_grid(now: _GridSearch, choice: Choice, natural: Array) -> tuple[Array, _GridSearch]:
     """Whether the grid that has just given `choice` is the best so far, and what to try next."""
     gain = jnp.where(now.choice.at_end, _SMALL_GAIN, _LARGE_GAIN).astype(natural.dtype)
     better = now.choice.least - choice.least > gain * jnp.abs(now.choice.least)
@@ -255,7 +255,7 @@ def _judge_grid(now: _Search, choice: Choice, natural: Array) -> tuple[Array, _S
     suspect = choice.level_at_end & (natural * _SUSPECT < now.next_stretch)
     further = jnp.minimum(natural, now.next_stretch / _EXTENSION)
     again = better & (choice.falling | suspect) & (now.n_grids + 1 < _MOST_GRIDS)
-    return better, _Search(kept_choice, stretch, jnp.where(again, further, 0), now.n_grids + 1)
+    return better, _GridSearch(kept_choice, stretch, jnp.where(again, further, 0), now.n_grids + 1)
 
 
 def warn_if_grid_ends_early(function: str, choice: Choice) -> None:

@@ -27,7 +27,7 @@ from jaxreg._pca.api import PCAFit, as_component_count, as_standardize, why_inva
 from jaxreg._pca.components import Decomposition, decompose, fit_fields, orientation
 from jaxreg._pca.eigen import spectrum_of_matrix
 from jaxreg._short_lists.explained import MEASURES, orthogonalise
-from jaxreg._short_lists.polish import exchange_variables, refine
+from jaxreg._short_lists.joint_ascent import ascend_on_supports, exchange_variables
 from jaxreg._short_lists.support_search import choose_in_turn
 
 _DEFAULT_TOL = (1e-4, 1e-8)
@@ -142,7 +142,7 @@ def _cardinality_pca(
     V = choose_in_turn(root, counts, measure)
     if k > 1:
         V = exchange_variables(root, V, counts, measure)
-    ascent = refine(root, V, measure, jnp.where(valid, tol, jnp.inf), max_iter)
+    ascent = ascend_on_supports(root, V, measure, jnp.where(valid, tol, jnp.inf), max_iter)
 
     loadings = jnp.where(ascent.V == 0, 0, ascent.V * orientation(ascent.V))
     kept = (loadings != 0).sum(axis=1, dtype=jnp.int32)

@@ -62,7 +62,7 @@ def orthogonalise(vectors: Array) -> Orthogonalised:
     return Orthogonalised(rows[:, :length], rows[:, length:], squares)
 
 
-def explained(root: Array, V: Array, measure: str) -> Explained:
+def explained_variance(root: Array, V: Array, measure: str) -> Explained:
     """Zou's adjusted variance, or the variance of the projection on the span of the loadings."""
     return _adjusted(root, V) if measure == "adjusted" else _span(root, V)
 

@@ -19,7 +19,7 @@ from jaxreg._sparse_pca.rounds import unit_rows
 
 # The first principal component alone can end at half of the best variance on expression data.
 _N_COLUMN_STARTS = 16
-# The search only chooses among supports. The loadings on the winner are refined later.
+# The search only chooses among supports. The loadings on the winner are improved later.
 _SETTLED = 1e-3
 MOST_STEPS = 100
 # Variances this many rounding units apart count as equal.

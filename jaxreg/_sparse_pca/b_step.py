@@ -16,7 +16,7 @@ from jaxreg._l1.problem import make_problem
 from jaxreg._l1.solve import solve_at_best_knot, solve_path
 from jaxreg._sparse_pca.low_rank import FactorProblem, make_factor_problem, piece_at
 from jaxreg._sparse_pca.low_rank_diagonal import best_diagonal_knot, diagonal_solution
-from jaxreg._sparse_pca.low_rank_search import Choice, best_knot
+from jaxreg._sparse_pca.low_rank_search import PathPoint, best_knot
 
 
 @result
@@ -39,7 +39,7 @@ class Tuning:
 
 
 @result
-class Step:
+class BStep:
     """B (k, p), and for each component its λ, loss and error, and whether its search ended."""
 
     B: Array
@@ -49,11 +49,11 @@ class Step:
     complete: Array
 
 
-def quadratic_step(kernel: Quadratic, A: Array, tuning: Tuning, *, adaptive: bool) -> Step:
+def quadratic_step(kernel: Quadratic, A: Array, tuning: Tuning, *, adaptive: bool) -> BStep:
     """The step for Ω held whole or as rows: one for all components, or a stack of k."""
     ridge = jnp.zeros_like(tuning.charge) if tuning.ridge is None else tuning.ridge
 
-    def solve(kernel: Quadratic, alpha: Array, lam: Array | None, max_nonzero: Array) -> Step:
+    def solve(kernel: Quadratic, alpha: Array, lam: Array | None, max_nonzero: Array) -> BStep:
         target = kernel.times(alpha)
         size = jnp.abs(alpha)
         weights = jnp.where(size > epsilon(alpha) ** 2, 1 / size, jnp.inf) if adaptive else None
@@ -71,26 +71,26 @@ def quadratic_step(kernel: Quadratic, A: Array, tuning: Tuning, *, adaptive: boo
             beta, complete = jnp.where(lam > 0, beta, alpha), jnp.asarray(True)
         loss = (alpha - beta) @ kernel.times(alpha - beta)
         error = problem.error(beta, lam / 2, ridge)
-        return Step(B=beta, lam=lam, loss=loss, error=error, complete=complete)
+        return BStep(B=beta, lam=lam, loss=loss, error=error, complete=complete)
 
     in_axes = (0 if kernel.matrix.ndim == 3 else None, 0, 0, 0)
     return jax.vmap(solve, in_axes)(kernel, A, tuning.lam, tuning.max_nonzero)
 
 
-def factored_step(kernel: Factored, A: Array, tuning: Tuning) -> Step:
+def factored_step(kernel: Factored, A: Array, tuning: Tuning) -> BStep:
     """The adaptive step for a diagonal-plus-low-rank Ω⁻¹."""
 
-    def in_closed_form(problem: FactorProblem, l1: Array | None, max_nonzero: Array) -> Choice:
+    def in_closed_form(problem: FactorProblem, l1: Array | None, max_nonzero: Array) -> PathPoint:
         l1 = best_diagonal_knot(problem, tuning.charge, max_nonzero) if l1 is None else l1
         return diagonal_solution(problem, l1)
 
-    def by_newton(component: tuple[FactorProblem, Array | None, Array]) -> Choice:
+    def by_newton(component: tuple[FactorProblem, Array | None, Array]) -> PathPoint:
         problem, l1, max_nonzero = component
         if l1 is None:
             return best_knot(problem, tuning.charge, max_nonzero, tuning.max_iter)
         piece = piece_at(problem, l1, jnp.zeros_like(problem.factors[:, 0]))
         point = piece.at(problem, l1[None])
-        return Choice(l1, point.loss[0], point.coef[0], point.gradient[0], jnp.asarray(True))
+        return PathPoint(l1, point.loss[0], point.coef[0], point.gradient[0], jnp.asarray(True))
 
     problems = make_factor_problem(kernel.diagonal, kernel.factors, A)
     given = None if tuning.lam is None else tuning.lam / 2
@@ -99,6 +99,6 @@ def factored_step(kernel: Factored, A: Array, tuning: Tuning) -> Step:
     else:  # Searches differ in length, and each already fills the vector units.
         found = lax.map(by_newton, (problems, given, tuning.max_nonzero))
     error = jax.vmap(FactorProblem.error)(problems, found.coef, found.gradient, found.lam)
-    return Step(
+    return BStep(
         B=found.coef, lam=2 * found.lam, loss=found.loss, error=error, complete=found.complete
     )

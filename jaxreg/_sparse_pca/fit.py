@@ -26,7 +26,7 @@ from jaxreg._pca.components import (
 )
 from jaxreg._sparse_pca.b_step import Tuning, factored_step, quadratic_step
 from jaxreg._sparse_pca.doubts import Doubts
-from jaxreg._sparse_pca.rounds import Rounds, alternate
+from jaxreg._sparse_pca.rounds import Alternation, alternate
 from jaxreg._sparse_pca.stationary import stationary_point
 
 _NO_DERIVATIVE = (
@@ -151,7 +151,7 @@ def _package(
     parts: Decomposition,
     cov: Quadratic,
     tuning: Tuning,
-    rounds: Rounds,
+    rounds: Alternation,
     *inherited: Info,
     doubts: Doubts | None = None,
 ) -> Judged:

@@ -63,7 +63,7 @@ def make_factor_problem(diagonal: Array, factors: Array, alpha: Array) -> Factor
     return FactorProblem(diagonal, factors, alpha, weights)
 
 
-class Solutions(NamedTuple):
+class PiecePoints(NamedTuple):
     """Points of one piece, along axis 0: β, u, z and the loss (α−β)ᵀΩ(α−β)."""
 
     coef: Array
@@ -94,14 +94,14 @@ class Piece(NamedTuple):
             n_knots=jnp.zeros((), jnp.int32),
         )
 
-    def at(self, problem: FactorProblem, lams: Array) -> Solutions:
+    def at(self, problem: FactorProblem, lams: Array) -> PiecePoints:
         """The solutions at some penalties, shape (m,), that lie on this piece."""
         line, column = self.line(problem, lams), lams[:, None]
         base, slope, sign = line.base[None], line.slope[None], line.sign[None]
         stacked = Line(base=base, slope=slope, sign=sign, top=lams, n_knots=line.n_knots)
         u = jnp.where(sign != 0, column * sign * problem.weights[None], base - column * slope)
         z = self.z[:1] + column * self.z[1:]
-        return Solutions(
+        return PiecePoints(
             coef=coef_at(stacked, lams, jnp.zeros(self.sign.shape, bool)),
             gradient=u,
             z=z,
@@ -123,17 +123,17 @@ class Piece(NamedTuple):
         return jnp.stack([jnp.maximum(above.min(), lam), below.max()])
 
 
-class _Point(NamedTuple):
+class _HuberPoint(NamedTuple):
     """A value of z with its residual. Finding the residual from z would lose digits."""
 
     z: Array
     residual: Array
 
 
-class _Newton(NamedTuple):
+class _HuberNewton(NamedTuple):
     """The current point, the piece that the last step aimed for, and whether that piece holds λ."""
 
-    point: _Point
+    point: _HuberPoint
     piece: Piece
     settled: Array
     n_steps: Array
@@ -148,18 +148,20 @@ def piece_at(problem: FactorProblem, lam: Array, start: Array) -> Piece:
     threshold = problem.threshold(lam)
     limit = _MAX_NEWTON_STEPS + _EXTRA_STEPS_PER_FACTOR * len(start)
 
-    def step(now: _Newton) -> _Newton:
+    def step(now: _HuberNewton) -> _HuberNewton:
         piece = _piece_with_signs(problem, jnp.sign(soft_threshold(now.point.residual, threshold)))
-        target = _Point(piece.z[0] + lam * piece.z[1], piece.residual[0] + lam * piece.residual[1])
+        target = _HuberPoint(
+            piece.z[0] + lam * piece.z[1], piece.residual[0] + lam * piece.residual[1]
+        )
         settled, rises = _judge_step(problem, threshold, now.point, target)
         point = _line_search(problem, threshold, now.point, target, needed=rises & ~settled)
-        return _Newton(point, piece, settled, now.n_steps + 1)
+        return _HuberNewton(point, piece, settled, now.n_steps + 1)
 
-    def unfinished(now: _Newton) -> Array:
+    def unfinished(now: _HuberNewton) -> Array:
         return ~now.settled & (now.n_steps < limit)
 
-    first = _Newton(
-        point=_Point(start, problem.alpha - start @ problem.factors),
+    first = _HuberNewton(
+        point=_HuberPoint(start, problem.alpha - start @ problem.factors),
         piece=_unsolved(problem, jnp.zeros_like(threshold)),
         settled=jnp.asarray(False),
         n_steps=jnp.zeros((), jnp.int32),
@@ -216,11 +218,11 @@ def _piece_with_signs(problem: FactorProblem, sign: Array) -> Piece:
 
 
 def _judge_step(
-    problem: FactorProblem, threshold: Array, now: _Point, target: _Point
+    problem: FactorProblem, threshold: Array, now: _HuberPoint, target: _HuberPoint
 ) -> tuple[Array, Array]:
     """Whether β has the same signs at `target` as `now`, and whether ψ is higher there."""
 
-    def huber(point: _Point) -> Array:
+    def huber(point: _HuberPoint) -> Array:
         clipped = jnp.clip(point.residual, -threshold, threshold)
         return clipped * (2 * point.residual - clipped)
 
@@ -232,7 +234,7 @@ def _judge_step(
     return sign_changes == 0, loss_at_target + target.z @ target.z > allowed
 
 
-class _Bracket(NamedTuple):
+class _StepRange(NamedTuple):
     """ψ is least at a step length between `low` and `low + width`."""
 
     low: Array
@@ -240,8 +242,13 @@ class _Bracket(NamedTuple):
 
 
 def _line_search(
-    problem: FactorProblem, threshold: Array, now: _Point, target: _Point, *, needed: Array
-) -> _Point:
+    problem: FactorProblem,
+    threshold: Array,
+    now: _HuberPoint,
+    target: _HuberPoint,
+    *,
+    needed: Array,
+) -> _HuberPoint:
     """The minimum of ψ on the way to `target`, by bisecting its slope; `target` if not `needed`.
 
     That minimum lies in the narrow band where some coefficient is zero, which the usual halving
@@ -251,18 +258,18 @@ def _line_search(
     def residual_at(length: Array) -> Array:
         return (1 - length) * now.residual + length * target.residual
 
-    def bisect(bracket: _Bracket) -> _Bracket:
+    def bisect(bracket: _StepRange) -> _StepRange:
         middle, move = bracket.low + bracket.width / 2, target.z - now.z
         u = jnp.clip(residual_at(middle), -threshold, threshold) / problem.diagonal
         slope = (now.z + middle * move) @ move + u @ (target.residual - now.residual)
-        return _Bracket(jnp.where(slope < 0, middle, bracket.low), bracket.width / 2)
+        return _StepRange(jnp.where(slope < 0, middle, bracket.low), bracket.width / 2)
 
     # A full step is the bracket [1, 1], which needs no bisection.
     width = needed.astype(threshold.dtype)
     low, width = lax.while_loop(
-        lambda bracket: bracket.width > epsilon(threshold), bisect, _Bracket(1 - width, width)
+        lambda bracket: bracket.width > epsilon(threshold), bisect, _StepRange(1 - width, width)
     )
     # A band can be narrower than the last bracket. Its variable then changes sign within it.
     before, after = residual_at(low), residual_at(low + width)
     z = now.z + (low + width) * (target.z - now.z)
-    return _Point(z, jnp.where(before * after < 0, 0, after))
+    return _HuberPoint(z, jnp.where(before * after < 0, 0, after))

@@ -9,16 +9,16 @@ from jax import Array, lax
 
 from jaxreg._l1.tableau import noise_level
 from jaxreg._sparse_pca.low_rank import FactorProblem
-from jaxreg._sparse_pca.low_rank_search import Choice
+from jaxreg._sparse_pca.low_rank_search import PathPoint
 
 
-def diagonal_solution(problem: FactorProblem, lam: Array) -> Choice:
+def diagonal_solution(problem: FactorProblem, lam: Array) -> PathPoint:
     """The solution at one penalty."""
     alpha, knots = problem.alpha, _knots(problem)
     active = knots * (1 - noise_level(alpha)) > lam
     shrinkage = jnp.where(active, alpha * (lam / knots), alpha)
     gradient = shrinkage / problem.diagonal
-    return Choice(lam, shrinkage @ gradient, alpha - shrinkage, gradient, jnp.asarray(True))
+    return PathPoint(lam, shrinkage @ gradient, alpha - shrinkage, gradient, jnp.asarray(True))
 
 
 def best_diagonal_knot(problem: FactorProblem, charge: Array, max_nonzero: Array) -> Array:

@@ -42,7 +42,7 @@ class _Knot(NamedTuple):
     score: Array
 
 
-class Choice(NamedTuple):
+class PathPoint(NamedTuple):
     """The best knot's λ and loss, β and u there, and whether the search ran to its end."""
 
     lam: Array
@@ -66,7 +66,7 @@ class _Gap(NamedTuple):
     z_at_high: Array
 
 
-class _Search(NamedTuple):
+class _BranchAndBound(NamedTuple):
     """The state of the search.
 
     Invariant: every knot has either been scored, and is no better than `best`, or lies inside one
@@ -83,7 +83,7 @@ class _Search(NamedTuple):
 
 def best_knot(
     problem: FactorProblem, charge: Array, max_nonzero: Array, max_probes: Array
-) -> Choice:
+) -> PathPoint:
     """The knot with at most `max_nonzero` non-zeros that minimises loss + charge·df."""
     alpha = problem.alpha
 
@@ -96,7 +96,7 @@ def best_knot(
         bound = jnp.where(is_open, score(gap.loss_at_low, n_lasting - _RETURNERS), jnp.inf)
         return gap._replace(bound=bound)
 
-    def probe(search: _Search) -> _Search:
+    def probe(search: _BranchAndBound) -> _BranchAndBound:
         gap = _gap_at(search.gaps, search.next_gap)
         lam, guess = _middle(gap)
         piece = piece_at(problem, lam, guess)
@@ -121,7 +121,7 @@ def best_knot(
         below = bounded(below, jnp.minimum(shared_below, bottom.df))
         gaps = _with_gap(search.gaps, search.next_gap, below)
         gaps = _with_gap(gaps, n_probes, bounded(above, shared_above))
-        return _Search(
+        return _BranchAndBound(
             gaps=gaps,
             next_gap=lax.argmin(gaps.bound, 0, jnp.int32),
             best=_where(wins, end, search.best),
@@ -130,7 +130,7 @@ def best_knot(
             n_probes=n_probes,
         )
 
-    def could_improve(search: _Search) -> Array:
+    def could_improve(search: _BranchAndBound) -> Array:
         return search.gaps.bound[search.next_gap] < search.best.score
 
     # At λ = 0 the answer is α itself, and u = 0.
@@ -140,7 +140,7 @@ def best_knot(
     df = (alpha != 0).sum(dtype=alpha.dtype)
     whole = _Gap(zero - jnp.inf, low=zero, high=ceiling, loss_at_low=zero, z_at_low=z, z_at_high=z)
     no_gaps = jax.tree.map(lambda x: jnp.full((MAX_PROBES + 1, *x.shape), jnp.inf, x.dtype), whole)
-    start = _Search(
+    start = _BranchAndBound(
         gaps=_with_gap(no_gaps, 0, whole),
         next_gap=jnp.int32(0),
         best=_Knot(lam=zero, loss=zero, df=df, score=score(zero, df)),
@@ -152,7 +152,7 @@ def best_knot(
     end = lax.while_loop(lambda now: could_improve(now) & (now.n_probes < limit), probe, start)
     knot = end.best
     complete = (~could_improve(end) | (end.n_probes == MAX_PROBES)) & jnp.isfinite(knot.score)
-    return Choice(knot.lam, knot.loss, end.coef, end.gradient, complete)
+    return PathPoint(knot.lam, knot.loss, end.coef, end.gradient, complete)
 
 
 def _middle(gap: _Gap) -> tuple[Array, Array]:

@@ -13,16 +13,16 @@ from jaxreg._l1.derivative import differentiable
 from jaxreg._l1.problem import make_problem
 from jaxreg._pca.components import Decomposition
 from jaxreg._sparse_pca.accelerated import RoundSettings, alternate_with_momentum, ran_out_of_rounds
-from jaxreg._sparse_pca.b_step import Step, Tuning
+from jaxreg._sparse_pca.b_step import BStep, Tuning
 from jaxreg._sparse_pca.doubts import Doubts, EndPoint, find_doubts
-from jaxreg._sparse_pca.rounds import Rounds, unit_rows
+from jaxreg._sparse_pca.rounds import Alternation, unit_rows
 
 _Linear = Callable[[Array], Array]
 
 
 def stationary_point(
     cov: Quadratic, parts: Decomposition, tuning: Tuning
-) -> tuple[Rounds, Doubts | None]:
+) -> tuple[Alternation, Doubts | None]:
     """The stationary point reached from the principal directions, and in float32 any doubts."""
     assert tuning.lam is not None
     lam = tuning.lam
@@ -58,8 +58,8 @@ def stationary_point(
     loss = ((A - B) * cov.times(A - B)).sum(axis=1)
     error = jnp.broadcast_to(found.error, lam.shape)
     complete = jnp.broadcast_to(~ran_out_of_rounds(found, settings), lam.shape)
-    step = Step(B=B, lam=lam, loss=loss, error=error, complete=complete)
-    return Rounds(A=A, step=step, loadings=unit_rows(B), count=found.n_rounds), doubts
+    step = BStep(B=B, lam=lam, loss=loss, error=error, complete=complete)
+    return Alternation(A=A, step=step, loadings=unit_rows(B), count=found.n_rounds), doubts
 
 
 def _solve(jacobian: _Linear, rhs: Array, isolated: Array) -> Array:

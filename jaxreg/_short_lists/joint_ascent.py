@@ -11,12 +11,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import epsilon, nonzero_or_one
-from jaxreg._short_lists.explained import explained
+from jaxreg._short_lists.explained import explained_variance
 from jaxreg._short_lists.support_search import MOST_STEPS, VERY_WIDE, working_set
 from jaxreg._short_lists.truncation import keep_largest
 from jaxreg._sparse_pca.rounds import unit_rows
 
-# No support changes once the loadings move this little, and `refine` converges faster from there.
+# No support changes once the loadings move this little, and gradient ascent is faster from there.
 _SETTLED = 1e-4
 # A step must beat a running mean of the past totals, in which the old mean has this weight.
 _MEMORY = 0.85
@@ -60,7 +60,7 @@ def exchange_variables(root: Array, V: Array, counts: Array, measure: str) -> Ar
     turn = jnp.arange(len(V), dtype=jnp.int32)[:, None] % n_turns
 
     def step(state: _Exchange) -> _Exchange:
-        here = explained(root, state.V, measure)
+        here = explained_variance(root, state.V, measure)
         moved = keep_largest(state.V + here.step, counts, state.V != 0)
         better = here.total > state.best_total
         return _Exchange(
@@ -78,7 +78,7 @@ def exchange_variables(root: Array, V: Array, counts: Array, measure: str) -> Ar
     return lax.while_loop(is_moving, step, _Exchange(V, V, zero, zero + 1, jnp.int32(0))).best
 
 
-def refine(root: Array, V: Array, measure: str, tol: Array, max_iter: Array) -> Ascent:
+def ascend_on_supports(root: Array, V: Array, measure: str, tol: Array, max_iter: Array) -> Ascent:
     """Climb to a stationary point on the supports of V. No variance is lost, but for rounding."""
     n_earlier = jnp.int32(0)
     if root.shape[1] >= VERY_WIDE:
@@ -98,7 +98,7 @@ def _ascend(
 
     def attempt(state: Ascent) -> Ascent:
         trial = unit_rows(state.V + state.length * state.step)
-        total, step = explained(root, trial, measure)
+        total, step = explained_variance(root, trial, measure)
         step = jnp.where(support, step, 0)
         error = jnp.abs(step).max()
         moved = trial - state.V
