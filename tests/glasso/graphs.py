@@ -1,7 +1,11 @@
 """Problems for the graphical lasso, and its optimality conditions in NumPy."""
 
+from pathlib import Path
+
 import numpy as np
 
+# Problems in float32 on which the Newton steps once went round in a cycle.
+HARD_CASES = dict(np.load(Path(__file__).with_name("hard_cases.npz")))
 INDEFINITE = np.array([[1, 0.9, -0.9], [0.9, 1, 0.9], [-0.9, 0.9, 1]])
 
 

@@ -11,12 +11,19 @@ from scipy.linalg import block_diag
 
 import jaxreg
 from jaxreg import Status
+from jaxreg._glasso.fixed_point import MIXED_PRECISION_ORDER
+from jaxreg._glasso.screening import SCREENED_ORDER, bundle_order
+from jaxreg._glasso.sparse_product import SPARSE_ORDER
 from tests import reference
 from tests.glasso.degenerate import duality_gap
-from tests.glasso.graphs import INDEFINITE, assert_optimal, padded, sample_correlation
+from tests.glasso.graphs import HARD_CASES, INDEFINITE, assert_optimal, padded, sample_correlation
 
 DISTANCE = np.abs(np.subtract.outer(np.arange(128), np.arange(128)))
 both = pytest.mark.parametrize("solve", [jaxreg.glasso, jaxreg.quic])
+
+
+def test_the_orders_used_in_this_folder_take_every_route():
+    assert 12 < MIXED_PRECISION_ORDER <= 50 < SPARSE_ORDER <= 128 < SCREENED_ORDER
 
 
 @both
@@ -177,8 +184,7 @@ def test_float32_converges(solve, float32):
 
 
 def test_float32_newton_steps_do_not_cycle(float32):
-    for seed, n in [(191, 10), (339, 10), (371, 10), (287, 40), (302, 40)]:
-        cov = sample_correlation(seed, n, 50, 0.9).astype(np.float32)
+    for cov in HARD_CASES["cycling_corr"]:
         assert_optimal(jaxreg.glasso(cov, 0.01), cov, 0.01, tol=1e-3)
 
 
@@ -192,13 +198,14 @@ def test_large_problems_with_few_or_many_connected_variables():
 
 
 @pytest.mark.slow
-def test_a_large_graph_is_solved_by_components_where_they_fit_in_blocks():
+def test_a_large_graph_is_solved_by_components_where_they_fit_in_bundles():
     rng = np.random.default_rng(0)
-    order = np.ix_(*[rng.permutation(512)] * 2)
-    # A block holds 128 variables: one too few for the last case.
-    for sizes in ([], [128] * 4, [2] * 256, [100, 60, 3, 90, 70, 1, 1, 120], [129, 40]):
+    p, room = SCREENED_ORDER, bundle_order(SCREENED_ORDER)
+    order = np.ix_(*[rng.permutation(p)] * 2)
+    mixed = [room - 28, 60, 3, room - 38, 70, 1, 1, room - 8]
+    for sizes in ([], [room] * (p // room), [2] * (p // 2), mixed, [room + 1, 40]):
         parts = [sample_correlation(seed, 300, size, 0.6) for seed, size in enumerate(sizes)]
-        cov = padded(block_diag(*parts, [[1]])[:512, :512], 512)
+        cov = padded(block_diag(*parts, [[1]])[:p, :p], p)
         cov = (cov + 1e-3 * (cov == 0))[order]
         path = jaxreg.glasso_path(cov, [0.3, 0.2])
         assert_optimal(path[0], cov, 0.3)

@@ -16,7 +16,7 @@ from sklearn.covariance import graphical_lasso
 
 import jaxreg
 from jaxreg import Status
-from jaxreg._glasso.api import as_settings
+from jaxreg._glasso.api import as_graph_settings
 from jaxreg._glasso.criteria import by_stars, instability
 from jaxreg._glasso.subsets import Subsets
 from jaxreg._glasso.trials import try_grid
@@ -83,7 +83,7 @@ def test_stars_equals_huge_on_its_subsamples_and_is_close_on_our_own():
     expected = np.maximum.accumulate(R["huge_stars"]["variability"]) / 2
     covs = np.stack([np.corrcoef(X[rows].T) for rows in R["huge_stars"]["subsamples"]])
     subsets = Subsets(covs, None, np.zeros(covs.shape[:2], bool))
-    settings = as_settings(True, None, None, float)
+    settings = as_graph_settings(True, None, None, float)
     trials = try_grid(LAMS, CORR, subsets, settings, measure=instability)
     same = by_stars(trials, CORR, LAMS, np.asarray(0.05)).selection
     # One edge that is all but zero, in one subsample, moves a score by up to 0.0015.

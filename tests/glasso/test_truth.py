@@ -13,6 +13,7 @@ import pytest
 import jaxreg
 from jaxreg import Status
 from tests.glasso.degenerate import ORDER, degenerate_problem, duality_gap
+from tests.glasso.graphs import HARD_CASES
 
 N_PROBLEMS = int(os.environ.get("JAXREG_PROBLEMS", "100"))
 SOLVERS = {"glasso": jax.jit(jaxreg.glasso), "quic": jax.jit(jaxreg.quic)}
@@ -48,9 +49,9 @@ def test_ok_is_never_wrong_and_is_the_status_wherever_float32_suffices(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [415, 1446, 1710])
-def test_steps_whose_losses_pass_for_rounding_do_not_cycle(seed):
-    assert SOLVERS["glasso"](*degenerate_problem(seed)).info.ok
+def test_steps_whose_losses_pass_for_rounding_do_not_cycle():
+    for cov, lam in zip(HARD_CASES["cycling_cov"], HARD_CASES["cycling_lam"], strict=True):
+        assert SOLVERS["glasso"](cov, lam).info.ok
 
 
 def test_the_gap_tells_the_optimum_from_a_matrix_near_it():

@@ -11,7 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxreg
 from jaxreg._data.gram import Gram
+from jaxreg._l1.small_path import MOST_SWEPT_WHOLE
 from jaxreg._sparse_pca.a_step import a_step, svd_by_reflections
+from jaxreg._sparse_pca.warm_b_step import MOST_INVERTED
 from tests import reference
 from tests.optimality import subgradient_gap
 from tests.problems import assert_derivative_matches_differences
@@ -78,6 +80,7 @@ def test_selection_among_few_variables_is_the_best_knot(estimator, adaptive):
     rng = np.random.default_rng(0)
     for _ in range(10):  # Correlated enough for variables to leave the path.
         X = rng.standard_normal((40, 12)) @ rng.standard_normal((12, 12))
+        assert X.shape[1] <= MOST_SWEPT_WHOLE < WIDE.shape[1]
         cov = np.cov(X.T, bias=True)
         for criterion, most in ((2.0, [12, 12]), (0.0, [10, 3])):
             fit = estimator(X, 2, criterion=criterion, max_nonzero=most)
@@ -165,6 +168,7 @@ def test_spca_at_a_given_penalty_is_stationary(lam, ridge):
 
 def test_spca_with_kept_inverses_is_stationary():
     X = WIDE[:, :20]
+    assert X.shape[1] <= min(len(X), MOST_INVERTED)
     cov = np.cov(X.T, bias=True)
     for lam, ridge in (([0.3, 0.3], 1e-9), ([0.01, 0.02], 0.5), ([0.0, 0.1], 1e-9)):
         fit = jaxreg.spca(X, 2, lam, ridge=ridge)
@@ -242,11 +246,21 @@ def test_requests_that_make_no_sense_are_refused():
         jaxreg.gas_pca(WIDE, 2, kernel=1 - np.eye(50))
 
 
+def forms_a_square_array(fit):
+    return "777,777" in str(jax.make_jaxpr(fit)(np.zeros((10, 777))))
+
+
+def test_a_square_array_inside_a_fit_would_be_noticed():
+    def with_a_dense_kernel(X):
+        return jaxreg.gas_pca(X, 2, kernel=jaxreg.kernels.factor(X, 2).dense()).loadings
+
+    assert forms_a_square_array(with_a_dense_kernel)
+
+
 @pytest.mark.parametrize("estimator", [jaxreg.spca, jaxreg.sas_pca, jaxreg.gas_pca])
 @pytest.mark.parametrize("lam", [None, 0.1])
 def test_wide_data_form_no_square_array(estimator, lam):
-    program = jax.make_jaxpr(lambda X: estimator(X, 2, lam))(np.zeros((10, 777)))
-    assert "777,777" not in str(program)
+    assert not forms_a_square_array(lambda X: estimator(X, 2, lam))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import functools
 import os
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -183,24 +184,34 @@ def test_certified_answers_are_right_and_ordinary_tables_are_certified(name, sha
         assert lam < 1e-3 * X.var(0).mean(), "only a tiny penalty is too much for float32"
 
 
+def hard_cases(name):
+    stored = np.load(Path(__file__).with_name("hard_cases.npz"))
+    return list(zip(stored[f"{name}_X"], stored[f"{name}_lam"], strict=True))
+
+
 def test_a_short_step_is_not_taken_for_the_end():
-    """These cross a flat stretch or a saddle, have near copies, or start from a near tie."""
-    assert not verdicts("spca at lam", TALL, [33, 39, 64, 73, 76, 118, 119, 141, 327])[0]
+    """These cross a plateau or a saddle, have near copies, or start from a near tie."""
+    errors = [judge_stationary(X, lam) for X, lam in hard_cases("short_steps")]
+    assert all(error is None or error <= 1 for error in errors)
+
+
+@pytest.mark.parametrize(("case", "doubt"), [(1, "collinear"), (4, "saddle"), (5, "eigenvalues")])
+def test_the_warning_names_the_one_doubt_that_holds(case, doubt):
+    X, lam = hard_cases("short_steps")[case]
+    with pytest.warns(jaxreg.ConvergenceWarning, match=doubt) as said:
+        jaxreg.spca(X, K, lam)
+    assert sum(word in str(said[0].message) for word in ("collinear", "saddle", "eigenvalues")) == 1
 
 
 @pytest.mark.slow
 def test_zeros_beyond_the_rank_do_not_pin_a_plateau():
-    assert not verdicts("spca at lam", WIDE, [45])[0]
+    error = judge_stationary(*hard_cases("plateau")[0])
+    assert error is None or error <= 1
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("seed", "share"), [(1, 0.003), (4, 0.003), (72, 0.001)])
-def test_a_slow_drift_is_followed_to_its_end_also_on_padded_rows(seed, share):
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(25, 40))
-    X[:, :8] += 2 * rng.normal(size=(25, 1))
-    X[:, 8:14] += 1.5 * rng.normal(size=(25, 1))
-    X, lam = np.float32(X), np.float32(share * X.var(0).mean())
+@pytest.mark.parametrize(("X", "lam"), hard_cases("drift"))
+def test_a_slow_drift_is_followed_to_its_end_also_on_padded_rows(X, lam):
     assert judge_stationary(X, lam) < 1
     exact = run(jaxreg.spca, K, X, lam, dtype=np.float64).loadings
     cosines = np.abs(exact.T @ np.asarray(jaxreg.spca(X, K, lam).loadings)).diagonal()
