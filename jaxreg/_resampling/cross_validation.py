@@ -1,6 +1,7 @@
 """Run a function of a training set and a test set over the folds of the rows."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -11,7 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxreg._core.reporting import report_lanes
 from jaxreg._core.results import is_concrete
-from jaxreg._data.labels import with_names_from
+from jaxreg._data.labels import Named, with_names_from
 from jaxreg._resampling.folds import as_folds, fold_of_each_row
 from jaxreg._resampling.rows import as_rows, take_rows
 from jaxreg._resampling.running import Calls, as_plan, run
@@ -74,6 +75,7 @@ def cross_validate(
     split = _split(key, fn, data, n_folds, folds)
 
     def in_order_of_folds(stacks: list[T]) -> T:
+        stacks = _without_inner_folds(stacks)
         _require_one_layout(stacks, "return a summary such as the mean error, or use cross_predict")
         return take_rows(_concatenate(stacks), jnp.asarray(split.place))
 
@@ -167,6 +169,19 @@ def _split(
 
     sizes = np.unique(fold_sizes).tolist()
     return _Split(folds, sizes, [of_size(size) for size in sizes])
+
+
+def _without_inner_folds(results: T) -> T:
+    """A selection's `folds` has an entry for each training row, so those cannot be stacked."""
+
+    def has_folds(node: Any) -> bool:
+        return isinstance(node, Named) and hasattr(node, "folds")
+
+    return jax.tree.map(
+        lambda node: replace(node, folds=None) if has_folds(node) else node,
+        results,
+        is_leaf=has_folds,
+    )
 
 
 def _require_one_layout(stacks: list[Any], advice: str) -> None:

@@ -89,6 +89,13 @@ def run(groups: Sequence[Calls], plan: Plan, combine: Callable[[list[Any]], Any]
     return _run(groups, plan._replace(mesh=None), combine)
 
 
+def map_with_progress(fn: Callable[[Array], Any], items: Array) -> Any:
+    """Stack `fn(item)` along axis 0 of `items`, one at a time. A plain call shows a bar."""
+    indices = np.arange(len(items), dtype=np.int32)
+    calls = Calls(fn, lambda items, i: (jnp.asarray(items)[i],), items, indices)
+    return run([calls], as_plan(1, None, progress=True), lambda stacks: stacks[0])
+
+
 def _explaining_failures(fn: Callable[..., Any]) -> Callable[..., Any]:
     """Say why a function that works on NumPy arrays or frames fails on placeholders."""
 
