@@ -34,11 +34,13 @@ from jaxreg._kernels.inverses import invert_diagonal, invert_sparsely, invert_sp
 from jaxreg._kernels.loading_cov import (
     LoadingCov,
     bootstrap_loadings,
+    bootstrap_loadings_at_once,
     require_dense_fits,
     score_width,
 )
 from jaxreg._pca.api import as_standardize, why_invalid
 from jaxreg._pca.components import decompose
+from jaxreg._resampling.running import as_plan
 from jaxreg._sparse_pca.advice import TIED, no_noise_left
 from jaxreg._sparse_pca.api import require_factor_kernel
 
@@ -86,6 +88,7 @@ def bootstrap(
     standardize: bool = False,
     batch_size: int | None = None,
     devices: Sequence[jax.Device] | None = None,
+    progress: bool = False,
 ) -> LoadingCov:
     """The covariance of each principal direction over replicates, aligned in sign with it.
 
@@ -99,6 +102,7 @@ def bootstrap(
             are scaled once, and replicates are drawn from the scaled data.
         batch_size: How many replicates run at once; see `jaxreg.replicate`.
         devices: Devices to share the replicates among.
+        progress: Whether a plain call shows a progress bar, as in `jaxreg.replicate`.
 
     Returns:
         A `LoadingCov`, from which the other kernels are built.
@@ -115,15 +119,14 @@ def bootstrap(
     n_entries = 2 * k * width * (n_replicates + width)
     require_room("kernels.bootstrap", n_entries, "lower n_components or n_replicates")
     run = functools.partial(
-        bootstrap_loadings,
+        bootstrap_loadings if progress else bootstrap_loadings_at_once,
         key,
         data,
         k=k,
         n_replicates=n_replicates,
         resample=resample,
         standardize=as_standardize(standardize),
-        batch_size=batch_size,
-        devices=None if devices is None else tuple(devices),
+        plan=as_plan(batch_size, None if devices is None else tuple(devices), progress),
     )
     advice: Advice = {
         Status.INVALID_INPUT: lambda _: why_invalid(data, standardize),

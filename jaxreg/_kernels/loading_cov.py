@@ -1,7 +1,5 @@
 """The bootstrap covariance of each principal direction, found in the space of the scores."""
 
-from collections.abc import Sequence
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -14,8 +12,9 @@ from jaxreg._core.linalg import mirror, nonzero_or_one
 from jaxreg._core.results import Info, make_info, result, static
 from jaxreg._data.moments import Data, Moments, data_shape
 from jaxreg._kernels.forms import NO_DENSE_KERNEL
-from jaxreg._pca.components import decompose
-from jaxreg._resampling.replicates import replicate
+from jaxreg._pca.components import Decomposition, decompose
+from jaxreg._resampling.replicates import over_keys
+from jaxreg._resampling.running import Plan
 
 
 @result
@@ -57,7 +56,6 @@ def score_width(data: Data) -> int:
     return p if isinstance(data, Moments) else min(n - 1, p)
 
 
-@core
 def bootstrap_loadings(
     key: Array,
     data: Data,
@@ -66,35 +64,45 @@ def bootstrap_loadings(
     n_replicates: int,
     resample: str,
     standardize: bool,
-    batch_size: int | None,
-    devices: Sequence[jax.Device] | None,
+    plan: Plan,
 ) -> LoadingCov:
     """A replicate lies in the span of the data, so its cost does not grow with p."""
-    data = not_differentiable("kernels.bootstrap has no derivative; use lax.stop_gradient", data)
-    n, width = data_shape(data)[0], score_width(data)
-    parts = decompose(data, width, standardize)
-    unit = nonzero_or_one(parts.values[0])
-    deviations = jnp.sqrt(parts.values / unit)
-
-    def by_rows(key: Array) -> Array:
-        scores = parts.cov.matrix @ parts.vectors.T / jnp.sqrt(unit)
-        drawn = scores[jax.random.randint(key, (n,), 0, n)]
-        return drawn - drawn.mean(axis=0, keepdims=True)
-
-    def parametric(key: Array) -> Array:
-        return _bartlett_factor(key, n - 1, width, deviations.dtype) * deviations[None]
+    n, parts = data_shape(data)[0], _all_directions(data, standardize=standardize)
 
     @precise
-    def directions(key: Array) -> Array:
-        root = by_rows(key) if resample == "rows" else parametric(key)
+    def directions(key: Array, parts: Decomposition) -> Array:
+        unit = nonzero_or_one(parts.values[0])
+        if resample == "rows":
+            scores = parts.cov.matrix @ parts.vectors.T / jnp.sqrt(unit)
+            drawn = scores[jax.random.randint(key, (n,), 0, n)]
+            root = drawn - drawn.mean(axis=0, keepdims=True)
+        else:
+            root = _bartlett_factor(key, n - 1, len(parts.values), unit.dtype)
+            root *= jnp.sqrt(parts.values / unit)[None]
         vectors = eigh(root.T @ root)[1][:, ::-1][:, :k].T
         # In score space the sample's own direction j is the j-th axis: point the same way.
         return jnp.where(jnp.diagonal(vectors)[:, None] < 0, -vectors, vectors)
 
-    draws = replicate(key, directions, n_replicates, batch_size=batch_size, devices=devices)
+    draws = over_keys(key, directions, lambda *both: both, parts, n_replicates, plan)
+    return _covariance_of_draws(draws, parts, n=n)
+
+
+# One program is quicker to call, but cannot stop to move a progress bar.
+bootstrap_loadings_at_once = core(bootstrap_loadings)
+
+
+@core
+def _all_directions(data: Data, *, standardize: bool) -> Decomposition:
+    data = not_differentiable("kernels.bootstrap has no derivative; use lax.stop_gradient", data)
+    return decompose(data, score_width(data), standardize)
+
+
+@core
+def _covariance_of_draws(draws: Array, parts: Decomposition, *, n: int) -> LoadingCov:
+    n_replicates, k, _ = draws.shape
     draws -= draws.mean(axis=0, keepdims=True)
     score_cov = jnp.einsum("bki,bkj->kij", draws, draws) / (n_replicates - 1)
-    info = make_info(error=jnp.zeros_like(unit), valid=parts.valid, solvable=parts.rank >= k)
+    info = make_info(error=jnp.zeros((), draws.dtype), valid=parts.valid, solvable=parts.rank >= k)
     return LoadingCov(
         _basis=parts.vectors,
         _score_cov=blank_if_failed(info, score_cov, ()),

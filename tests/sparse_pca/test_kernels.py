@@ -30,6 +30,12 @@ def test_the_bootstrap_matches_andersons_formula_and_can_be_inverted(resample):
     assert_allclose(kernels.inverse(boot).dense()[0] @ cov, np.eye(4), atol=1e-9)
 
 
+def test_a_progress_bar_changes_no_draw(wide_boot, capsys):
+    shown = kernels.bootstrap(KEY, WIDE, 2, n_replicates=200, progress=True)
+    assert "200/200" in capsys.readouterr().err
+    assert_allclose(shown.dense(), wide_boot.dense(), atol=1e-12)
+
+
 def test_replicates_are_aligned_and_span_only_the_data():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((40, 50))
