@@ -31,4 +31,4 @@ def graph(rows):
 stable = jaxreg.stability(jax.random.key(0), graph, table)
 print(f"{np.triu(stable.frequency >= 0.9, 1).sum()} of them are in 90% of the half-samples")
 
-plot.graph(chosen.fit, frequency=stable.frequency)
+plot.graph(stable)

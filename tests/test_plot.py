@@ -83,6 +83,19 @@ def test_cv_draws_the_mean_and_standard_error_of_the_folds_that_were_tested(ridg
     assert ax.get_title() == f"Kept: a, {SHOWN[3]}"
 
 
+def test_cv_draws_a_table_of_errors_by_penalty_or_by_position(ax):
+    errors = np.array([[1.0, 8, 1.5], [3, 10, 3.5]])
+    mean, least, sparse = plot.cv(errors, lams=LAMS, ax=ax).lines
+    np.testing.assert_array_equal(mean.get_data(), [[1, 10, 100], [2, 2.5, 9]])
+    assert (least.get_xdata()[0], sparse.get_xdata()[0]) == (1, 10)
+    _, least, sparse = plot.cv(errors[:, [1, 2, 0]], ax=Figure().subplots()).lines
+    assert (least.get_xdata()[0], sparse.get_xdata()[0]) == (2, 1)
+    with pytest.raises(ValueError, match=r"shape \(n_folds, m\), not \(3,\)"):
+        plot.cv(errors[0])
+    with pytest.raises(TypeError, match="one array of test errors, not tuple"):
+        plot.cv((errors, errors))
+
+
 def test_residuals_are_drawn_against_fitted_values_with_the_influential_row_named(ax):
     y = BASE_Y + 30 * (np.arange(50) == 7)
     diagnostics = jaxreg.ols_diagnostics(jaxreg.ols(BASE_X, y), BASE_X, y)

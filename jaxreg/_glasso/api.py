@@ -101,6 +101,11 @@ def quic(
 def as_covariance(cov: ArrayLike | Moments) -> Array:
     """Coerce the `cov` argument to a square matrix."""
     (matrix,) = as_floats(cov=cov.cov if isinstance(cov, Moments) else cov)
+    if matrix.ndim == 2 and matrix.size and matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(
+            f"cov must have shape (p, p), not {matrix.shape}; for rows of observations X, pass "
+            "jaxreg.moments(X), or moments(X).corr to fit their correlations"
+        )
     require_square("cov", matrix)
     return matrix
 

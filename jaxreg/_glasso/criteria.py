@@ -58,8 +58,10 @@ def held_out_deviances(cov: Array, _: PrecisionFit, folds: Subsets, refits: Prec
 
 
 @core
-def by_cross_validation(trials: Trial, cov: Array, lams: Array) -> tuple[KeptGraph, Choice]:
-    """The least mean over folds. A fold with no loss at any penalty is left out, as by `select`."""
+def by_cross_validation(
+    trials: Trial, cov: Array, lams: Array, prefer_sparse: bool
+) -> tuple[KeptGraph, Choice]:
+    """By the mean over folds. A fold with no loss at any penalty is left out, as by `select`."""
     fold_loss, p = trials.measure.T, len(cov)
     counts = ~jnp.isnan(fold_loss).all(axis=1)
     scores = jnp.mean(fold_loss, axis=0, where=counts[:, None])
@@ -74,7 +76,8 @@ def by_cross_validation(trials: Trial, cov: Array, lams: Array) -> tuple[KeptGra
         trials,
         (cov, lams),
         scores,
-        choice.best,
+        jnp.where(prefer_sparse, choice.one_se, choice.best),
+        fold_loss=fold_loss,
         wants_lower=choice.falling,
         wants_higher=choose(errors, shares, 1 / lams).falling,
     )

@@ -105,10 +105,8 @@ def _standard_form(cov: Array, lam: Array, settings: GraphSettings) -> _Standard
     return _StandardForm(corr, penalty, scale, valid, plausible, lax.stop_gradient(problem))
 
 
-def _finish(
-    form: _StandardForm, solution: GraphSolution, inputs: tuple[Array, ...]
-) -> PrecisionFit:
-    """The fit in the units of S. If it failed, its derivatives in `inputs` are NaN too."""
+def _finish(form: _StandardForm, solution: GraphSolution, given: Array, lam: Array) -> PrecisionFit:
+    """The fit in the units of the `given` covariance. If it failed, its derivatives are NaN too."""
     estimate = solution.estimate
     precision, cov = differentiable_precision(form.corr, form.penalty, estimate)
     info = make_info(
@@ -120,9 +118,9 @@ def _finish(
         converged=estimate.error <= form.problem.tol,
     )
     n_edges = ((precision != 0).sum(dtype=jnp.int32) - len(precision)) // 2
-    values = (precision / form.scale, mirror(cov) * form.scale, n_edges)
-    precision, cov, n_edges = blank_if_failed(info, values, inputs)
-    return PrecisionFit(precision=precision, cov=cov, n_edges=n_edges, info=info)
+    values = (precision / form.scale, mirror(cov) * form.scale, n_edges, lam)
+    precision, cov, n_edges, lam = blank_if_failed(info, values, (given, lam))
+    return PrecisionFit(precision=precision, cov=cov, n_edges=n_edges, info=info, lam=lam)
 
 
 @core
@@ -131,7 +129,7 @@ def _fit(cov: Array, lam: Array, settings: GraphSettings, *, method: str) -> Pre
     # Lanes in lock step would wait for the slowest in each of three nested loops. That pays only
     # where one problem cannot fill the device.
     solve = in_turn_on_cpu(functools.partial(_solve, method=method))
-    return _finish(form, solve(form.problem), (cov, lam))
+    return _finish(form, solve(form.problem), cov, lam)
 
 
 @core

@@ -70,6 +70,7 @@ def glasso_path(
 
     Returns:
         A `PrecisionFit` whose fields have a leading axis of length m, in the order of `lams`.
+        Its `lam` holds the penalties.
 
     Examples:
         >>> import jaxreg

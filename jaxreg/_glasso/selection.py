@@ -1,7 +1,9 @@
 """Choose the graphical lasso's penalty."""
 
+from dataclasses import replace
 from typing import Any
 
+import jax
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -30,19 +32,17 @@ from jaxreg._glasso import criteria
 from jaxreg._glasso.advice import graph_advice, penalty_rules
 from jaxreg._glasso.api import as_graph_settings, require_room_for_graphs
 from jaxreg._glasso.cautions import warn_of_constants, warn_of_failed_refits, warn_of_grid
-from jaxreg._glasso.fit import GraphSettings
 from jaxreg._glasso.path import N_LAMS, default_graph_grid
 from jaxreg._glasso.result import GraphSelection
 from jaxreg._glasso.subsets import (
-    Subsets,
     fold_covariances,
     subsample_covariances,
     subsample_size,
     whole_covariance,
 )
-from jaxreg._glasso.trials import KeptGraph, try_grid
+from jaxreg._glasso.trials import GraphTask, KeptGraph, try_grid
 from jaxreg._resampling.folds import as_folds
-from jaxreg._resampling.selection import Choice, on_a_long_enough_grid, stretched
+from jaxreg._resampling.selection import RULES, Choice, on_a_long_enough_grid, stretched
 
 
 @reads_labels
@@ -55,12 +55,14 @@ def glasso_select(
     gamma: ArrayLike = 0.5,
     n_folds: int | None = None,
     folds: ArrayLike | None = None,
+    rule: str = "min",
     n_subsamples: int = 20,
     max_instability: ArrayLike = 0.05,
     standardize: bool = False,
     penalize_diagonal: bool = True,
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
+    progress: bool = False,
 ) -> GraphSelection:
     """Fit `glasso` along a grid, and choose one graph by EBIC, cross-validation or StARS.
 
@@ -85,6 +87,8 @@ def glasso_select(
         n_folds: How many folds "cv" uses (static); by default 5, or as many as `folds` has.
         folds: For "cv", each row's fold, from 0, in place of the random split. Traced folds
             cannot be counted, so they need `n_folds` unless there are 5.
+        rule: For "cv", "min" keeps the least mean loss, and "1se" the largest penalty within a
+            standard error of that, which has fewer weak edges (static).
         n_subsamples: How many subsamples "stars" draws (static).
         max_instability: The bound for "stars". R's huge doubles both the score and this bound.
         standardize: Whether to fit correlations, recomputed in each fold or subsample. The fit is
@@ -92,6 +96,7 @@ def glasso_select(
         penalize_diagonal: Whether the penalty covers the diagonal of Θ. Static.
         tol: The bound on each fit's `info.error`; by default 1e-8, or 5e-4 in float32.
         max_iter: The most iterations for each fit; by default 1000.
+        progress: Whether a plain call shows a bar that counts the penalties, as in `replicate`.
 
     Returns:
         A `GraphSelection`.
@@ -109,8 +114,10 @@ def glasso_select(
     require_key(key, optional=criterion != "stars")
     require_option("criterion", criterion, ("ebic", "cv", "stars"))
     require_option("standardize", standardize, (True, False))
+    require_option("rule", rule, RULES)
+    require_option("progress", progress, (True, False))
     given = as_data(data)
-    _require_suitable(given, criterion, folds)
+    _require_suitable(given, criterion, folds, rule)
     (n, p), dtype, standardize = data_shape(given), data_dtype(given), bool(standardize)
     settings = as_graph_settings(penalize_diagonal, tol, max_iter, dtype)
     own_grid = None if lams is None else as_parameter("lams", lams, dtype, (None,))
@@ -130,8 +137,9 @@ def glasso_select(
             rows = Moments(cov=rows.cov, n=1)
         cov = whole_covariance(rows, standardize)
         grid = default_graph_grid(cov) if own_grid is None else own_grid
+        task = GraphTask(grid, cov, None, settings)
         if criterion == "ebic":
-            trials = try_grid(grid, cov, None, settings, measure=criteria.own_deviance)
+            trials = try_grid(task, criteria.own_deviance, progress)
             return criteria.by_ebic(trials, cov, grid, as_parameter("n", n, dtype), weight)
         if criterion == "stars":
             assert key is not None
@@ -140,12 +148,12 @@ def glasso_select(
             )
             if not penalize_diagonal:  # Otherwise a constant variable has a fit, with no edges.
                 warn_of_constants(criterion, subsets.is_constant, column_names(data))
-            trials = try_grid(grid, cov, subsets, settings, measure=criteria.instability)
+            trials = try_grid(task._replace(subsets=subsets), criteria.instability, progress)
             return criteria.by_stars(trials, cov, grid, bound)
         in_fold = pad_rows(row_folds, len(rows.rows)) if isinstance(rows, PaddedRows) else row_folds
         subsets = fold_covariances(rows, cov, in_fold, standardize, n_folds=n_subsets)
         warn_of_constants(criterion, subsets.is_constant, column_names(data))
-        return _cross_validate(grid, cov, subsets, settings, own_grid is None)
+        return _by_folds(task._replace(subsets=subsets), own_grid is None, rule == "1se", progress)
 
     kept = checked(
         "glasso_select",
@@ -165,31 +173,33 @@ def glasso_select(
     if is_concrete(kept):
         warn_of_grid(kept)
         warn_of_failed_refits(kept)
+    if criterion == "cv":
+        return replace(kept.selection, folds=jax.device_put(row_folds))
     return kept.selection
 
 
-def _cross_validate(
-    lams: Array, cov: Array, folds: Subsets, settings: GraphSettings, may_lengthen: bool
+def _by_folds(
+    task: GraphTask, may_lengthen: bool, prefer_sparse: bool, progress: bool
 ) -> KeptGraph:
-    def on_grid(lams: Array, cov: Array, *others: Any) -> tuple[KeptGraph, Choice]:
-        trials = try_grid(lams, cov, *others, measure=criteria.held_out_deviances)
-        return criteria.by_cross_validation(trials, cov, lams)
+    def on_grid(task: GraphTask) -> tuple[KeptGraph, Choice]:
+        trials = try_grid(task, criteria.held_out_deviances, progress)
+        return criteria.by_cross_validation(trials, task.cov, task.lams, prefer_sparse)
 
-    def on_stretched_grid(inputs: tuple[Any, ...], stretch: Array) -> tuple[KeptGraph, Choice]:
-        lams, *others = inputs
-        return on_grid(stretched(lams, stretch), *others)
+    def on_stretched_grid(task: GraphTask, stretch: Array) -> tuple[KeptGraph, Choice]:
+        return on_grid(task._replace(lams=stretched(task.lams, stretch)))
 
-    inputs = lams, cov, folds, settings
     if not may_lengthen:
-        return on_grid(*inputs)[0]
-    natural = criteria.natural_stretch(cov, lams)
-    kept, choice = on_a_long_enough_grid(on_stretched_grid, inputs, natural)
+        return on_grid(task)[0]
+    natural = criteria.natural_stretch(task.cov, task.lams)
+    kept, choice = on_a_long_enough_grid(on_stretched_grid, task, natural)
     return kept._replace(wants_lower=choice.falling)
 
 
-def _require_suitable(data: Data, criterion: str, folds: ArrayLike | None) -> None:
+def _require_suitable(data: Data, criterion: str, folds: ArrayLike | None, rule: str) -> None:
     if folds is not None and criterion != "cv":
         raise ValueError(f'folds are used only with criterion="cv", not "{criterion}"')
+    if rule != "min" and criterion != "cv":
+        raise ValueError(f'rule="{rule}" is used only with criterion="cv", not "{criterion}"')
     if isinstance(data, Moments) and criterion != "ebic":
         raise TypeError(f'criterion="{criterion}" needs the rows; only "ebic" takes Moments')
     n, _ = data_shape(data)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,19 @@ from jaxreg._core.results import Info, combine_infos, has_failed, make_info
 from jaxreg._glasso.fit import GraphSettings, fit_graph
 from jaxreg._glasso.result import GraphSelection, PrecisionFit
 from jaxreg._glasso.subsets import Subsets
+from jaxreg._resampling.running import map_with_progress
 
 # Of the covariance of all rows and its fit, and then of the subsets and their fits, if any.
 Measure = Callable[..., Array]
+
+
+class GraphTask(NamedTuple):
+    """The grid, the covariance of all rows, and the subsets to refit, if any."""
+
+    lams: Array
+    cov: Array
+    subsets: Subsets | None
+    settings: GraphSettings
 
 
 class Trial(NamedTuple):
@@ -54,17 +64,21 @@ class KeptGraph(NamedTuple):
         return self.selection.info
 
 
-@core
-def try_grid(
-    lams: Array, cov: Array, subsets: Subsets | None, settings: GraphSettings, *, measure: Measure
-) -> Trial:
+def try_grid(task: GraphTask, measure: Measure, progress: bool) -> Trial:
     """A trial at each penalty. The subsets' fits are dropped as soon as they are measured."""
-    return map_in_groups(lambda lam: _try_penalty(lam, cov, subsets, settings, measure), lams, 1)
+    if progress:
+        return map_with_progress(lambda lam: _try_penalty(lam, task, measure=measure), task.lams)
+    return _try_all(task, measure=measure)
 
 
-def _try_penalty(
-    lam: Array, cov: Array, subsets: Subsets | None, settings: GraphSettings, measure: Measure
-) -> Trial:
+@core
+def _try_all(task: GraphTask, *, measure: Measure) -> Trial:
+    return map_in_groups(lambda lam: _try_penalty(lam, task, measure=measure), task.lams, 1)
+
+
+@core
+def _try_penalty(lam: Array, task: GraphTask, *, measure: Measure) -> Trial:
+    _, cov, subsets, settings = task
     # One loop fits the subsets and then all rows, so that the solver is compiled once.
     covs = cov[None] if subsets is None else jnp.concatenate([subsets.training, cov[None]])
     fits = map_in_groups(lambda each: fit_graph(each, lam, settings, method="glasso"), covs, 1)
@@ -80,6 +94,7 @@ def keep_graph(
     best: Array,
     *,
     valid: ArrayLike = True,
+    fold_loss: Array | None = None,
     wants_lower: Array,
     wants_higher: Array,
 ) -> KeptGraph:
@@ -97,7 +112,12 @@ def keep_graph(
     fit = jax.tree.map(lambda leaf: leaf[best], path)
     failed = has_failed(info.status)
     fit_info = jax.tree.map(lambda all_, own: jnp.where(failed, all_, own), info, fit.info)
-    values = {"lam": lams[best], "scores": scores, "n_edges": path.n_edges}
+    values: dict[str, Any] = {
+        "lam": lams[best],
+        "scores": scores,
+        "n_edges": path.n_edges,
+        "fold_loss": fold_loss,
+    }
     fit, values = blank_if_failed(info, (fit, values), inputs)
     selection = GraphSelection(
         fit=replace(fit, info=fit_info), lams=lams, criterion=criterion, info=info, **values

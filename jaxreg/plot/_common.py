@@ -23,13 +23,15 @@ def values_of(result: Any, kind: type, field: str, ndim: int, wanted: str) -> np
     return values
 
 
-def labels_for(result: Any, names: Sequence[str] | None, count: int) -> list[str] | None:
+def labels_for(
+    result: Any, names: Sequence[str] | None, count: int, argument: str = "names"
+) -> list[str] | None:
     """The names given, or those that the result remembers, safe to draw."""
     names = getattr(result, "names", None) if names is None else names
     if names is None:
         return None
     if len(names) != count:
-        raise ValueError(f"names must have {count} entries, not {len(names)}")
+        raise ValueError(f"{argument} must have {count} entries, not {len(names)}")
     return [str(name).replace("$", r"\$") for name in names]
 
 

@@ -1,8 +1,10 @@
 """Pictures of precision matrices, their graphs, and the criteria that choose them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap, to_rgba
@@ -10,7 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
+from jaxreg._data.labels import warn_if_options_differ
 from jaxreg._glasso.result import GraphSelection, PrecisionFit
+from jaxreg._short_lists.stability import Stability
 from jaxreg.plot._common import (
     axes_or_new,
     labels_for,
@@ -26,6 +30,7 @@ _THINNEST, _WIDTH_RANGE = 0.4, 5.0
 _FAINTEST = 0.1
 # More names than this would overlap around the circle.
 _MOST_NAMES = 80
+_KEY: dict[str, Any] = {"fontsize": "small", "title_fontsize": "small", "frameon": False}
 _SCORES = {
     "ebic": "EBIC",
     "cv": "Test deviance per row, tr SΘ − log det Θ",
@@ -34,17 +39,21 @@ _SCORES = {
 
 
 def precision(
-    result: PrecisionFit, *, names: Sequence[str] | None = None, ax: Axes | None = None
+    result: PrecisionFit | GraphSelection,
+    *,
+    names: Sequence[str] | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the non-zero entries of a precision matrix, by the sign of their partial correlation.
 
     Args:
-        result: One result of `glasso` or `quic`.
+        result: One result of `glasso`, `quic` or `glasso_select`.
         names: One for each variable. Of more than 40, a few are shown at even steps.
         ax: Where to draw.
     """
-    matrix = values_of(result, PrecisionFit, "precision", 2, "one result of glasso or quic")
-    labels = labels_for(result, names, len(matrix))
+    fit = _one_graph(result)
+    matrix = np.asarray(fit.precision)
+    labels = labels_for(fit, names, len(matrix))
     ax = axes_or_new(ax)
     signs = np.where(np.eye(len(matrix), dtype=bool), 2, -np.sign(matrix))
     colours = ListedColormap([_NEGATIVE, "white", _POSITIVE, "0.7"])
@@ -53,15 +62,16 @@ def precision(
     name_ticks(ax.yaxis, labels)
     key = [Patch(color=_POSITIVE, label="Positive"), Patch(color=_NEGATIVE, label="Negative")]
     ax.legend(handles=key, title="Partial correlation", loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set_title(f"Edges: {int(result.n_edges)}")
+    ax.set_title(f"Edges: {int(fit.n_edges)}")
     return ax
 
 
 def graph(
-    result: PrecisionFit | GraphSelection,
+    result: PrecisionFit | GraphSelection | Stability,
     *,
     names: Sequence[str] | None = None,
     frequency: ArrayLike | None = None,
+    groups: Sequence[Any] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the variables on a circle, with a line for each edge.
@@ -70,19 +80,25 @@ def graph(
     Strongly linked variables are placed side by side.
 
     Args:
-        result: One result of `glasso`, `quic` or `glasso_select`.
+        result: One result of `glasso`, `quic` or `glasso_select`, or the `stability` of one.
         names: One for each variable. Of more than 80, only the best connected are shown.
-        frequency: How often each edge recurs in refits, shape (p, p), as from `stability`. It sets
-            each edge's opacity.
+        frequency: How often each edge recurs in refits, shape (p, p); by default that of a
+            `Stability`. It sets each edge's opacity.
+        groups: A label for each variable. A group's nodes share a colour, and stand together.
         ax: Where to draw.
     """
-    fit = result.fit if isinstance(result, GraphSelection) else result
-    p = len(values_of(fit, PrecisionFit, "precision", 2, "one result of glasso or glasso_select"))
-    labels = labels_for(fit, names, p) or [f"x{j}" for j in range(p)]
+    fit = _one_graph(result)
+    p = len(fit.precision)
+    labels = labels_for(result, names, p) or labels_for(fit, None, p) or [f"x{j}" for j in range(p)]
+    if frequency is None and isinstance(result, Stability):
+        frequency = result.frequency
+    warn_if_options_differ("the fit", fit.names, {"groups": groups})
+    node_colours, group_key = _colour_by_group(groups, p)
     opacity = _opacity(np.ones((p, p)) if frequency is None else _as_frequency(frequency, p))
     partial = np.asarray(fit.partial_corr) * (1 - np.eye(p))
     strength = np.abs(partial)
-    angles = np.pi / 2 - 2 * np.pi * np.argsort(_circular_order(strength)) / p
+    order = sorted(_circular_order(strength), key=node_colours.__getitem__)
+    angles = np.pi / 2 - 2 * np.pi * np.argsort(order) / p
     places = np.column_stack([np.cos(angles), np.sin(angles)])
     # The strongest edges are drawn last, on top.
     edges = sorted(map(tuple, np.argwhere(np.triu(strength))), key=strength.__getitem__)
@@ -94,14 +110,17 @@ def graph(
         linewidths=[_width(strength[e] / strength.max()) for e in edges],
     )
     ax.add_collection(lines)
-    ax.scatter(
-        places[:, 0], places[:, 1], s=min(60, 3000 / p), color="white", edgecolors="0.2", zorder=3
-    )
+    x, y = places.T
+    ax.scatter(x, y, s=min(60, 3000 / p), color=node_colours, edgecolors="0.2", zorder=3)
     named = np.sort(np.argsort(-strength.sum(axis=1), kind="stable")[:_MOST_NAMES])
     for j in named:
         _name_node(ax, labels[j], places[j], crowded=p > 16)
     ax.set(xlim=(-1.6, 1.6), ylim=(-1.45, 1.45), aspect="equal", title=f"Edges: {len(edges)}")
     ax.set_axis_off()
+    if group_key:
+        legend = ax.legend(handles=group_key, loc="upper right", bbox_to_anchor=(0, 1), **_KEY)
+        # As an ordinary artist it outlasts the next legend, but would be cut off at the axes' edge.
+        ax.add_artist(legend).set_clip_on(False)
     if edges:
         _add_key(ax, strength.max(), with_frequency=frequency is not None)
     return ax
@@ -129,6 +148,27 @@ def criterion(result: GraphSelection, *, ax: Axes | None = None) -> Axes:
     top.tick_params(which="minor", top=False, labeltop=False)
     top.set_xlabel("Edges")
     return ax
+
+
+def _one_graph(result: Any) -> PrecisionFit:
+    while isinstance(result, GraphSelection | Stability):
+        result = result.fit
+    values_of(result, PrecisionFit, "precision", 2, "one result of glasso, quic or glasso_select")
+    return result
+
+
+def _colour_by_group(groups: Sequence[Any] | None, p: int) -> tuple[list[Any], list[Patch]]:
+    """Each node's colour, and the entries of a legend."""
+    if groups is None:
+        return ["white"] * p, []
+    labels = labels_for(None, np.asarray(groups, object).tolist(), p, "groups") or []
+    distinct = list(dict.fromkeys(labels))
+    palette = (
+        colormaps["Set2"] if len(distinct) <= 8 else colormaps["turbo"].resampled(len(distinct))
+    )
+    colours = {label: palette(i) for i, label in enumerate(distinct)}
+    key = [Patch(color=colour, label=label) for label, colour in colours.items()]
+    return [colours[label] for label in labels], key
 
 
 def _as_frequency(frequency: ArrayLike, p: int) -> np.ndarray:
@@ -209,12 +249,4 @@ def _add_key(ax: Axes, strongest: float, *, with_frequency: bool) -> None:
             Line2D([], [], color="0.1", linewidth=3, alpha=float(_opacity(f)), label=f"{f:.0%}")
             for f in np.array([1, 0.75, 0.5, 0.25])
         ]
-    ax.legend(
-        handles=key,
-        title=title,
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        fontsize="small",
-        title_fontsize="small",
-        frameon=False,
-    )
+    ax.legend(handles=key, title=title, loc="upper left", bbox_to_anchor=(1, 1), **_KEY)

@@ -51,6 +51,36 @@ def test_edges_join_their_names_and_show_sign_strength_and_stability(ax):
     assert lines.get_linewidths()[0] < lines.get_linewidths()[1] == key["+0.5"].get_linewidth()
 
 
+def test_a_stability_sets_the_opacity_and_groups_colour_and_gather_the_nodes(ax):
+    frequency = np.where(PRECISION == -1, 0.5, 1)
+    stable = jaxreg.Stability(fit=CHOSEN, frequency=frequency, n_failed=0, info=INFO)
+    lines, nodes = plot.graph(stable, groups=["u", "u", "v", "v"], ax=ax).collections
+    expected, _ = plot.graph(FIT, frequency=frequency, ax=Figure().subplots()).collections
+    assert_allclose(lines.get_colors(), expected.get_colors())
+    (key,) = ax.artists
+    assert [text.get_text() for text in key.texts] == ["u", "v"]
+    u, v = (patch.get_facecolor() for patch in key.get_patches())
+    assert u != v
+    assert_allclose(nodes.get_facecolors(), [u, u, v, v])
+    # Variable 2 links 0 and 1, and would otherwise stand between them.
+    assert np.dot(*nodes.get_offsets()[:2]) == pytest.approx(0, abs=1e-12)
+    with pytest.raises(ValueError, match="groups must have 4 entries"):
+        plot.graph(FIT, groups=[1, 2], ax=ax)
+
+
+def test_the_precision_of_a_selection_is_that_of_its_fit(ax):
+    (image,) = plot.precision(CHOSEN, ax=ax).images
+    assert_allclose(image.get_array()[2], [1, -1, 2, 0])
+
+
+def test_a_path_of_graphs_shows_each_edges_partial_correlation(ax):
+    fits = replace(FIT, precision=np.stack([np.eye(4), PRECISION]), lam=np.array([0.4, 0.2]))
+    first, second = plot.path(fits, names=list("abcd"), ax=ax).lines
+    assert [text.get_text() for text in ax.legend_.texts] == ["a – c", "b – c"]
+    assert_allclose(first.get_xydata(), [[0.2, 0.5], [0.4, 0]])
+    assert_allclose(second.get_ydata(), [-0.25, 0])
+
+
 def test_a_graph_with_no_edges_still_names_its_variables(ax):
     plot.graph(replace(FIT, precision=np.eye(4), n_edges=0), ax=ax).figure.canvas.draw()
     assert [text.get_text() for text in ax.texts] == ["x0", "x1", "x2", "x3"]
@@ -80,7 +110,7 @@ def test_sachss_data_give_a_selected_graph_with_stabilities(ax):
     stable = jaxreg.stability(
         key, lambda rows: jaxreg.glasso(jaxreg.moments(rows).corr, chosen.lam), cells
     )
-    lines, _ = plot.graph(chosen, frequency=stable.frequency, ax=ax).collections
+    lines, _ = plot.graph(stable, ax=ax).collections
     assert [text.get_text() for text in ax.texts] == list(cells)
     assert 0 < len(lines.get_segments()) == int(chosen.fit.n_edges) < 55 / 2
     # Raf activates Mek, the best known link of this pathway.

@@ -19,7 +19,7 @@ from jaxreg import Status
 from jaxreg._glasso.api import as_graph_settings
 from jaxreg._glasso.criteria import by_stars, instability
 from jaxreg._glasso.subsets import Subsets
-from jaxreg._glasso.trials import try_grid
+from jaxreg._glasso.trials import GraphTask, try_grid
 from tests.glasso.graphs import assert_optimal, padded, sample_correlation
 from tests.problems import assert_derivative_matches_differences, no_compilation
 
@@ -84,7 +84,7 @@ def test_stars_equals_huge_on_its_subsamples_and_is_close_on_our_own():
     covs = np.stack([np.corrcoef(X[rows].T) for rows in R["huge_stars"]["subsamples"]])
     subsets = Subsets(covs, None, np.zeros(covs.shape[:2], bool))
     settings = as_graph_settings(True, None, None, float)
-    trials = try_grid(LAMS, CORR, subsets, settings, measure=instability)
+    trials = try_grid(GraphTask(LAMS, CORR, subsets, settings), instability, progress=False)
     same = by_stars(trials, CORR, LAMS, np.asarray(0.05)).selection
     # One edge that is all but zero, in one subsample, moves a score by up to 0.0015.
     assert_allclose(same.scores, expected, atol=0.0015)
@@ -102,7 +102,7 @@ def test_stars_takes_the_largest_penalty_if_none_is_stable():
 
 @pytest.mark.parametrize("standardize", [False, True])
 def test_cross_validation_equals_a_loop_over_scikit_learn(standardize):
-    folds, expected = np.arange(150) % 7 % 5, np.zeros(8)
+    folds, expected = np.arange(150) % 7 % 5, np.zeros((5, 8))
     for fold in range(5):
         train, test = X[folds != fold], X[folds == fold]
         train, test = ((x - train.mean(0)) / train.std(0) ** standardize for x in (train, test))
@@ -115,11 +115,16 @@ def test_cross_validation_equals_a_loop_over_scikit_learn(standardize):
             deviance = (
                 np.vdot(test.T @ test / len(test), precision) - np.linalg.slogdet(precision)[1]
             )
-            expected[i] += deviance / 5
+            expected[fold, i] = deviance
     options = {"standardize": standardize, "penalize_diagonal": False}
     chosen = jaxreg.glasso_select(None, X, LAMS, criterion="cv", folds=folds, **options)
-    assert_allclose(chosen.scores, expected, rtol=1e-6)
-    assert chosen.lam == LAMS[expected.argmin()]
+    mean, best = expected.mean(axis=0), expected.mean(axis=0).argmin()
+    assert_allclose(chosen.fold_loss, expected, rtol=1e-6)
+    assert_allclose(chosen.scores, mean, rtol=1e-6)
+    assert chosen.lam == chosen.fit.lam == LAMS[best]
+    sparse = jaxreg.glasso_select(None, X, LAMS, criterion="cv", folds=folds, rule="1se", **options)
+    within = mean <= mean[best] + expected[:, best].std(ddof=1) / np.sqrt(5)
+    assert sparse.lam == LAMS[within].max() > chosen.lam
 
 
 def test_a_key_gives_the_folds_of_make_folds():
@@ -128,6 +133,24 @@ def test_a_key_gives_the_folds_of_make_folds():
         None, X, LAMS, criterion="cv", folds=jaxreg.make_folds(KEY, 150, 5)
     )
     assert_array_equal(by_key.scores, given.scores)
+    assert_array_equal(by_key.folds, jaxreg.make_folds(KEY, 150, 5))
+
+
+def test_selections_on_training_sets_of_unequal_size_can_be_stacked():
+    def select(train, _):
+        return jaxreg.glasso_select(None, train, LAMS, criterion="cv")
+
+    stacked = jax.eval_shape(lambda rows: jaxreg.cross_validate(None, select, rows, 4), X)
+    assert stacked.fold_loss.shape == (4, 5, 8)
+
+
+@pytest.mark.slow
+def test_progress_counts_the_penalties_of_every_grid_and_changes_nothing(capsys):
+    rows = X * np.repeat([100, 1], [2, 10])
+    shown = jaxreg.glasso_select(KEY, rows, criterion="cv", progress=True)
+    bars = [line for line in capsys.readouterr().err.split("\n") if "30/30" in line]
+    assert len(bars) > 1
+    assert_allclose(shown.scores, jaxreg.glasso_select(KEY, rows, criterion="cv").scores, rtol=1e-7)
 
 
 @pytest.mark.parametrize("criterion", ["ebic", "cv", "stars"])
@@ -216,8 +239,28 @@ def test_a_path_takes_moments_and_their_names():
     path = jaxreg.glasso_path(jaxreg.moments(pd.DataFrame(X).add_prefix("v")), LAMS)
     assert path[3].names[-1] == "v11"
     assert_optimal(path[3], np.cov(X.T, bias=True), LAMS[3], tol=1e-6)
+    table = path.to_frame()
+    assert_array_equal(table.columns, LAMS)
+    assert_array_equal(table.loc["v0", "v1"], path.precision[:, 0, 1])
+    assert len(table) == np.triu(np.asarray(path.precision).any(axis=0)).sum()
     with pytest.raises(TypeError, match="one fit"):
-        path.to_frame()
+        path.edges()
+
+
+def test_edges_are_listed_by_name_with_the_strongest_first():
+    fit = jaxreg.glasso_path(pd.DataFrame(CORR).add_prefix("v"), LAMS)[3]
+    edges = fit.edges()
+    first, second = (edges[end].str[1:].astype(int).to_numpy() for end in ("source", "target"))
+    assert len(set(zip(first, second, strict=True))) == len(edges) == fit.n_edges > 1
+    assert_allclose(edges.partial_corr, np.asarray(fit.partial_corr)[first, second])
+    assert_array_equal(edges.precision, np.asarray(fit.precision)[first, second])
+    assert edges.partial_corr.abs().is_monotonic_decreasing
+    assert jaxreg.glasso_path(CORR, LAMS)[0].edges().empty
+
+
+def test_rows_given_as_a_covariance_are_pointed_to_moments():
+    with pytest.raises(ValueError, match=r"not \(150, 12\).* jaxreg.moments\(X\)"):
+        jaxreg.glasso(X, 0.1)
 
 
 def test_partial_correlations_are_those_of_residuals():
@@ -235,6 +278,7 @@ def test_partial_correlations_are_those_of_residuals():
         ({"criterion": "cv", "data": jaxreg.Moments(cov=CORR, n=9)}, TypeError, "needs the rows"),
         ({"criterion": "cv", "folds": np.arange(150) % 3 + 1}, ValueError, "from 0"),
         ({"folds": np.arange(150) % 3}, ValueError, 'only with criterion="cv"'),
+        ({"rule": "1se"}, ValueError, 'only with criterion="cv"'),
         ({"data": X[:1]}, ValueError, "at least 2 rows"),
         ({"data": np.where(X > 5, np.nan, X)}, ValueError, "data must be finite"),
         ({"data": jaxreg.Moments(cov=np.triu(CORR), n=9)}, ValueError, "symmetric"),
