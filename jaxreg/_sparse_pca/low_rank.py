@@ -120,7 +120,9 @@ class Piece(NamedTuple):
         side = jnp.where(active, line.sign, jnp.sign(line.base))
         height, rate = side * line.base, side * line.slope - jnp.where(active, 0, problem.weights)
         above = jnp.where((rate > 0) & (height >= 0), height / rate, jnp.inf)
-        return jnp.stack([jnp.maximum(above.min(), lam), below.max()])
+        # One pass finds both the lowest knot above and the highest below.
+        nearest = jnp.stack([-jnp.maximum(above, lam), below]).max(axis=1)
+        return jnp.abs(nearest)
 
 
 class _HuberPoint(NamedTuple):
