@@ -68,7 +68,9 @@ def test_an_example_prints_and_draws_what_its_page_shows(path, as_a_user_starts)
 
 @pytest.mark.shared
 def test_sachss_data_give_a_named_graph(as_a_user_starts):
-    render.run(ROOT / "examples" / "graph.py", str(reference.data_path("sachs.csv.gz")))
+    # With 7466 rows, EBIC wants more edges than the default grid reaches.
+    with pytest.warns(UserWarning, match="EBIC is still falling"):
+        render.run(ROOT / "examples" / "graph.py", str(reference.data_path("sachs.csv.gz")))
     assert {"praf", "pmek"} <= {text.get_text() for text in plt.gca().texts}
     plt.savefig("picture.png")
     assert has_coloured_marks("picture.png")
