@@ -90,7 +90,7 @@ def _standard_form(cov: Array, lam: Array, settings: GraphSettings) -> _Standard
     penalty = jnp.where(diagonal, 0, jnp.where(lam / scale < widest, lam / scale, widest))
 
     # No positive definite matrix has a variance of 0, or a correlation of 1.
-    diagonal_violation = peak(jnp.where(diagonal, 0, jnp.abs(corr) - penalty).ravel())
+    diagonal_violation = peak(jnp.where(diagonal, 0, jnp.abs(corr) - penalty))
     plausible = (variance > 0).all() & (diagonal_violation < 1)
     usable = valid & plausible
     corr, penalty = jnp.where(usable, corr, identity_like(corr)), jnp.where(usable, penalty, 0)

@@ -1,7 +1,6 @@
 """What every criterion shares: fit all rows and each subset along a grid, and keep one graph."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +16,7 @@ from jaxreg._glasso.fit import GraphSettings, fit_graph
 from jaxreg._glasso.result import GraphSelection, PrecisionFit
 from jaxreg._glasso.subsets import Subsets
 from jaxreg._resampling.running import map_with_progress
+from jaxreg._resampling.selection import chosen_fit
 
 # Of the covariance of all rows and its fit, and then of the subsets and their fits, if any.
 Measure = Callable[..., Array]
@@ -109,19 +109,15 @@ def keep_graph(
     options = make_info(error=jnp.zeros((), scores.dtype), valid=valid)
     info = combine_infos(path.info, refits, options)
 
-    fit = jax.tree.map(lambda leaf: leaf[best], path)
-    failed = has_failed(info.status)
-    fit_info = jax.tree.map(lambda all_, own: jnp.where(failed, all_, own), info, fit.info)
+    fit = chosen_fit(path, best, info, inputs)
     values: dict[str, Any] = {
         "lam": lams[best],
         "scores": scores,
         "n_edges": path.n_edges,
         "fold_loss": fold_loss,
     }
-    fit, values = blank_if_failed(info, (fit, values), inputs)
-    selection = GraphSelection(
-        fit=replace(fit, info=fit_info), lams=lams, criterion=criterion, info=info, **values
-    )
+    values = blank_if_failed(info, values, inputs)
+    selection = GraphSelection(fit=fit, lams=lams, criterion=criterion, info=info, **values)
     # No penalty is below 0, and no graph is sparser than the empty one.
     return KeptGraph(
         selection, wants_lower & (lams.min() > 0), wants_higher & (fit.n_edges > 0), failed_refits

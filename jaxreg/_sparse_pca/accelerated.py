@@ -11,7 +11,6 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.accuracy import DEFAULT_TOL
 from jaxreg._core.linalg import epsilon
 from jaxreg._data.gram import Quadratic
 from jaxreg._sparse_pca.a_step import a_step, reorthonormalised

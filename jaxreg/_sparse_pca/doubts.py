@@ -10,9 +10,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxreg._core.accuracy import DEFAULT_TOL
 from jaxreg._core.linalg import epsilon, l1_violation, nonzero_or_one
 from jaxreg._data.gram import Quadratic
-from jaxreg._l1.problem import DEFAULT_TOL
 from jaxreg._pca.components import Decomposition, tie_ratio
 
 # OK needs an estimated angle to the stationary point below this: 1°, in radians.
