@@ -7,12 +7,16 @@ from pathlib import Path
 import jax
 import pytest
 
-# Compiling is nearly all of the suite's time, and these flags make it several times faster. Setting
-# XLA_FLAGS, even to nothing, tests the optimised code that users run, as CI does.
+from jaxreg._core import compiling
+
+# Compiling is nearly all of the suite's time, so every program is compiled as a small plain call's
+# is. With XLA_FLAGS set to nothing, as in part of CI, every program is optimised instead: a plain
+# call's as if it were large, and the others in full.
 _FLAGS = ["--xla_backend_optimization_level=0"]
 if jax.__version_info__ < (0, 11):  # An unknown flag aborts the process.
     _FLAGS += ["--xla_cpu_use_fusion_emitters=false", "--xla_cpu_parallel_codegen_split_count=1"]
-os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS))
+if not os.environ.setdefault("XLA_FLAGS", " ".join(_FLAGS)):
+    compiling._QUICK_WORK = -1
 os.environ.setdefault("MPLBACKEND", "agg")
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -48,8 +52,10 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Put the experiments' tests in a set of their own, and group the others by family."""
+    """Mark the truth tests and the experiments' tests, and group the others by family."""
     for item in items:
+        if item.path.stem == "test_truth":
+            item.add_marker(pytest.mark.truth)
         if item.path.is_relative_to(_ROOT / "tests" / "experiments"):
             item.add_marker(pytest.mark.studies)
             group = item.path.stem

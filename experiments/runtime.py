@@ -15,9 +15,7 @@ _MOST_CPU_DEVICES = 16
 _PACKAGES = ("jax", "jaxlib", "numpy", "scikit-learn")
 
 
-def select_device(
-    name: str, *, cache: bool = True, spread: bool = False, optimize: bool = True
-) -> list[jax.Device]:
+def select_device(name: str, *, cache: bool = True, spread: bool = False) -> list[jax.Device]:
     """Compute on the named kind of device, in float64 where it has that type.
 
     Args:
@@ -26,16 +24,12 @@ def select_device(
             go to `JAX_COMPILATION_CACHE_DIR` if it is set, and to the user's cache otherwise.
         spread: Whether each CPU core becomes a device, unless `JAX_NUM_CPU_DEVICES` sets their
             number. JAX must not have computed anything yet.
-        optimize: If not, and `XLA_FLAGS` is unset, CPU programs compile several times faster and
-            run several times slower. JAX must not have computed anything yet.
 
     Returns:
         All devices of that kind; the first becomes JAX's default.
     """
     if spread and name == "cpu":
         _make_cpu_devices()
-    if not optimize and name == "cpu":
-        _compile_hastily()
     try:
         devices = jax.devices(name)
     except RuntimeError:
@@ -75,13 +69,6 @@ def _make_cpu_devices() -> None:
     cores = min(os.cpu_count() or 1, _MOST_CPU_DEVICES)
     count = int(os.environ.get("JAX_NUM_CPU_DEVICES", cores))
     jax.config.update("jax_num_cpu_devices", count)
-
-
-def _compile_hastily() -> None:
-    flags = "--xla_backend_optimization_level=0"
-    if jax.__version_info__ < (0, 11):  # Later versions may lack this flag, and would abort.
-        flags += " --xla_cpu_use_fusion_emitters=false"
-    os.environ.setdefault("XLA_FLAGS", flags)
 
 
 def _processor() -> str:

@@ -15,20 +15,27 @@ WIDE_Y = WIDE_X[:, :5] @ BETA + _rng.standard_normal(20) / 2
 
 
 @contextlib.contextmanager
-def no_compilation():
-    """Fail if anything inside is compiled."""
-    events = []
+def compilations():
+    """The names of the programs that are compiled inside."""
+    names = []
 
     def listen(event, duration, **details):
         if event.endswith("backend_compile_duration"):
-            events.append(details)
+            names.append(details.get("fun_name"))
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
-        yield
+        yield names
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
-    assert not events, f"compiled {events}"
+
+
+@contextlib.contextmanager
+def no_compilation():
+    """Fail if anything inside is compiled."""
+    with compilations() as names:
+        yield
+    assert not names, f"compiled {names}"
 
 
 def assert_derivative_matches_differences(function, *args, step=1e-6, rtol=1e-5, symmetric=()):

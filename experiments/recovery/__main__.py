@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     flags = _parse_flags(argv)
     # These two choose among the parts, and so are no settings of the first part's record.
     part, public = vars(flags).pop("part"), vars(flags).pop("public_tables")
-    select_device(flags.device, spread=True, optimize=not flags.quick)
+    select_device(flags.device, spread=True)
     draws, tables = _choose_inputs(flags)
     splits = QUICK_SPLITS if flags.quick else SPLITS
     store = Store.open(flags, draws=draws, splits=splits)

@@ -19,7 +19,7 @@ QUICK = Design(sample_sizes=(40,), components=(5,), draws=4, replicates=100)
 def main() -> None:
     """Run what is not yet done, then write the tables and figures."""
     flags = study_parser("torres", __doc__).parse_args()
-    select_device(flags.device, spread=True, optimize=not flags.quick)
+    select_device(flags.device, spread=True)
     design = QUICK if flags.quick else Design()
     store = Store.open(flags, **asdict(design))
     groups = batches(design.draws, flags.device)

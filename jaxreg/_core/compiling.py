@@ -1,14 +1,35 @@
-"""How numerical code is compiled: at full precision, by the route that suits the platform."""
+"""How numerical code is compiled: at full precision, and for a plain call with the least wait.
+
+A small fit takes milliseconds and optimising its program takes seconds. So a plain call on a CPU
+asks XLA for less optimisation, by an amount that depends on the call's shapes alone. Inside a
+user's `jit` or `vmap` a core is part of their program, and is optimised in full.
+"""
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import numpy as np
+
+from jaxreg._core.results import is_plain
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+# Unoptimised code compiles two or three times as soon as optimised code, and runs several times
+# slower. Up to this much work, counted in entries of a least-squares fit, twenty calls lose less
+# than the compiling saves.
+_QUICK_WORK = 2**19
+# The older emitters, which later versions of XLA lack, compile far sooner and run as fast.
+_OPTIMISED: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
+_QUICK = _OPTIMISED | {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
+# An option that XLA refuses is dropped. Knowing of one beforehand only spares a failed attempt.
+_refused_options = {"xla_cpu_use_fusion_emitters"} if jax.__version_info__ >= (0, 12) else set()
 
 
 def precise(function: Callable[P, T]) -> Callable[P, T]:
@@ -24,9 +45,68 @@ def precise(function: Callable[P, T]) -> Callable[P, T]:
 
 def core(function: Callable[P, T]) -> Callable[P, T]:
     """Compile at full precision. Keyword-only arguments are static and the rest are traced."""
-    parameters = inspect.signature(function).parameters.values()
-    static = [p.name for p in parameters if p.kind is inspect.Parameter.KEYWORD_ONLY]
-    return jax.jit(precise(function), static_argnames=static)
+    return iterative_core(1)(function)
+
+
+def iterative_core(
+    cost: float | Callable[..., float],
+) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """`core`, for a function that takes `cost` times as long as least squares on as many entries.
+
+    `cost` may be a function of the call's arguments, of which it may read only what is static.
+    """
+
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        parameters = inspect.signature(function).parameters.values()
+        static = [p.name for p in parameters if p.kind is inspect.Parameter.KEYWORD_ONLY]
+
+        def work(*args: Any, **kwargs: Any) -> float:
+            entries = sum(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(args))
+            return entries * (cost(*args, **kwargs) if callable(cost) else cost)
+
+        return functools.wraps(function)(jit_for_work(precise(function), work, static))
+
+    return decorate
+
+
+def jit_for_work(
+    function: Callable[..., T], work: Callable[..., float], static: Sequence[str] = ()
+) -> Callable[..., T]:
+    """`jax.jit`, with the options that suit a plain call's `work`, a function of its arguments."""
+
+    @functools.cache
+    def jitted(**options: Any) -> Callable[..., T]:
+        return jax.jit(function, static_argnames=static, compiler_options=options or None)
+
+    def call(*args: Any, **kwargs: Any) -> T:
+        if not (is_plain((args, kwargs)) and _runs_on_cpu(args)):
+            return jitted()(*args, **kwargs)
+        wanted = _QUICK if work(*args, **kwargs) <= _QUICK_WORK else _OPTIMISED
+        options = {name: wanted[name] for name in wanted if name not in _refused_options}
+        try:
+            return jitted(**options)(*args, **kwargs)
+        except jax.errors.JaxRuntimeError:
+            refused = {name for name in options if _is_refused(name, options[name])}
+            if not refused:
+                raise
+            _refused_options.update(refused)
+        return call(*args, **kwargs)
+
+    return call
+
+
+def _runs_on_cpu(args: Any) -> bool:
+    placed = [leaf for leaf in jax.tree.leaves(args) if isinstance(leaf, jax.Array)]
+    arrays = placed or [jax.device_put(np.int32(0))]
+    return all(device.platform == "cpu" for array in arrays for device in array.devices())
+
+
+def _is_refused(option: str, value: Any) -> bool:
+    try:
+        jax.jit(lambda: 0).lower().compile({option: value})
+    except jax.errors.JaxRuntimeError:
+        return True
+    return False
 
 
 def by_platform(*args: Any, cpu: Callable[..., T], accelerator: Callable[..., T]) -> T:

@@ -130,7 +130,7 @@ def require_valid(function: str, rules: Rules | None = None, /, **arguments: Any
     Arrays on an accelerator are left to the core, since fetching them would cost more than a fit.
     """
     placed = (leaf for leaf in arguments.values() if isinstance(leaf, jax.Array))
-    if not is_concrete(arguments) or not all(map(_is_on_host, placed)):
+    if not is_concrete(arguments) or not all(map(_is_on_cpu, placed)):
         return
     cause = describe_invalid(rules, **arguments)
     if cause and is_plain(()):
@@ -209,7 +209,7 @@ def or_float64(dtype: Any) -> str:
     return f", or {float64_advice()}" if dtype == np.float32 else ""
 
 
-def _is_on_host(array: jax.Array) -> bool:
+def _is_on_cpu(array: jax.Array) -> bool:
     return array.is_fully_addressable and all(d.platform == "cpu" for d in array.devices())
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import math
+from collections.abc import Callable
 from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
@@ -49,9 +50,11 @@ class Batchable:
             raise TypeError(f"this {type(self).__name__} is one result, not a batch to index")
         positions = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
         chosen = positions[index] if is_concrete(index) else jnp.asarray(positions)[index]
-        on_host = all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(self))
-        pick = _pick if on_host and is_concrete(index) else jax.jit(_pick, static_argnums=2)
-        return pick(self, chosen, len(shape))
+        if is_concrete(index) and all(isinstance(x, np.ndarray) for x in jax.tree.leaves(self)):
+            return _pick(self, chosen, len(shape))
+        if is_on_host(self, index):
+            return jax.device_put(_pick(jax.tree.map(np.asarray, self), chosen, len(shape)))
+        return jax.jit(_pick, static_argnums=2)(self, chosen, len(shape))
 
     def _batch_shape(self) -> tuple[int, ...]:
         """The shape of the status, or else of the field with the fewest axes."""
@@ -85,6 +88,22 @@ def is_plain(tree: Any) -> bool:
     """Whether a call with these arguments runs now, and is not part of a program being traced."""
     # Inside jit, even an operation on constants gives a tracer. This one compiles nothing.
     return is_concrete(tree) and is_concrete(jax.device_put(np.int32(0)))
+
+
+def is_on_host(*arguments: Any) -> bool:
+    """Whether this is a plain call whose arrays are on the host, or on the default CPU device."""
+    placed = (leaf for leaf in jax.tree.leaves(arguments) if isinstance(leaf, jax.Array))
+    return is_plain(arguments) and not any(
+        leaf.committed or device.platform != "cpu" for leaf in placed for device in leaf.devices()
+    )
+
+
+def bookkeeping(function: Callable[..., T], *args: Any) -> T:
+    """Call `function(xp, *args)`: in NumPy on the host, which compiles nothing, or else in JAX."""
+    if not is_on_host(args):
+        return function(jnp, *args)
+    with np.errstate(all="ignore"):
+        return jax.device_put(function(np, *jax.tree.map(np.asarray, args)))
 
 
 def _is_readable(value: Any) -> bool:
@@ -123,7 +142,9 @@ class Info(Batchable):
     @property
     def ok(self) -> Array:
         """Whether the status is `Status.OK`."""
-        return self.status == Status.OK.value
+        if not isinstance(self.status, Array):
+            return self.status == Status.OK.value
+        return bookkeeping(lambda _, status: status == Status.OK.value, self.status)
 
     def __repr__(self) -> str:
         status = _describe_value(self.status)

@@ -53,16 +53,29 @@ def trace(function: Callable[..., Any], *args: Any) -> tuple[Program, tuple[Any,
 
 def largest_array(jaxpr: Jaxpr) -> int:
     """The bytes in the largest array that a program creates."""
-    arrays = (var.aval for step in _all_steps(jaxpr) for var in step.outvars)
+    arrays = (var.aval for step in all_steps(jaxpr) for var in step.outvars)
     sizes = (a.size * a.dtype.itemsize for a in arrays if isinstance(a, jax.core.ShapedArray))
     return max(sizes, default=0)
 
 
-def _all_steps(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+def repeated_size(jaxpr: Jaxpr) -> int:
+    """A measure of work: the most entries that one step writes, over loops of known length."""
+
+    def of_step(step: JaxprEqn) -> int:
+        inner = [repeated_size(program) for program in jaxprs_in_params(step.params)]
+        if not inner:
+            return max((getattr(var.aval, "size", 0) for var in step.outvars), default=0)
+        return max(inner) * (step.params["length"] if step.primitive.name == "scan" else 1)
+
+    return max(map(of_step, jaxpr.eqns), default=0)
+
+
+def all_steps(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    """The operations of a program, with those of the programs inside it."""
     for step in jaxpr.eqns:
         yield step
         for inner in jaxprs_in_params(step.params):
-            yield from _all_steps(inner)
+            yield from all_steps(inner)
 
 
 def _fingerprint(value: Any) -> Hashable:

@@ -15,10 +15,10 @@ from jaxreg._core.arguments import as_floats, as_parameter, require_option, requ
 from jaxreg._core.derivatives import finite_or_zero
 from jaxreg._core.frames import single_column
 from jaxreg._core.linalg import centre, nonzero_or_one, root_mean_square
-from jaxreg._core.results import result, static
+from jaxreg._core.results import is_on_host, result, static
 from jaxreg._core.sums import total
 from jaxreg._core.validity import all_valid
-from jaxreg._data.padding import is_on_host, pad_rows, padded_length
+from jaxreg._data.padding import pad_rows, padded_length
 
 # A deleted row with an entry this many times the kept rows' largest holds a code, not a datum.
 FILL_VALUE_RATIO = 1e3

@@ -236,7 +236,7 @@ def _has_missing_part(label: Any) -> bool:
     return any(_is_missing(part) or _has_missing_part(part) for part in parts)
 
 
-def on_host_for_frame(arrays: T) -> T:
+def on_host_for_frame(arrays: Any) -> Any:
     """A pytree in NumPy, where picking from its arrays compiles nothing."""
     if not is_concrete(arrays):
         raise TypeError("to_frame needs concrete values: call it outside jit, vmap and grad")

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxreg._core.arguments import as_floats, as_parameter, require_shape
 from jaxreg._core.compiling import precise
-from jaxreg._core.results import Info, result
+from jaxreg._core.results import Info, is_on_host, result
 from jaxreg._data.labels import (
     Named,
     as_frame,
@@ -19,7 +19,6 @@ from jaxreg._data.labels import (
     variable_names,
     warn_if_columns_differ,
 )
-from jaxreg._data.padding import is_on_host
 from jaxreg._data.sparse import as_sparse, is_sparse, stored_values
 
 if TYPE_CHECKING:

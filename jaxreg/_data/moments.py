@@ -19,7 +19,7 @@ from jaxreg._core.arguments import (
 from jaxreg._core.compiling import core
 from jaxreg._core.linalg import centre, mirror, nonzero_or_one, safe_sqrt
 from jaxreg._core.reporting import or_float64, require_valid
-from jaxreg._core.results import is_concrete, result, static
+from jaxreg._core.results import is_concrete, is_on_host, result, static
 from jaxreg._core.sums import row_product
 from jaxreg._core.validity import describe_invalid
 from jaxreg._data.labels import (
@@ -30,7 +30,7 @@ from jaxreg._data.labels import (
     warn_if_covariance,
     warn_if_options_differ,
 )
-from jaxreg._data.padding import is_on_host, pad_rows, padded_length
+from jaxreg._data.padding import pad_rows, padded_length
 
 
 @result

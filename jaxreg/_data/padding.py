@@ -9,8 +9,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg._core.results import is_plain
-
 # Three sizes cover all small tables. Each is a multiple of 32, which suits vector units.
 _SMALL_SIZES = (96, 160, 288)
 # Up to this many entries a fit takes about a millisecond, and doubling its rows is not felt.
@@ -31,14 +29,6 @@ def padded_length(n: int, p: int) -> int:
         return doubled
     step = max(doubled // 2 // _STEPS_PER_DOUBLING, 1)
     return -(-n // step) * step
-
-
-def is_on_host(*arguments: Any) -> bool:
-    """Whether this is a plain call whose arrays are on the host, or on the default CPU device."""
-    placed = (leaf for leaf in jax.tree.leaves(arguments) if isinstance(leaf, jax.Array))
-    return is_plain(arguments) and not any(
-        leaf.committed or device.platform != "cpu" for leaf in placed for device in leaf.devices()
-    )
 
 
 def pad_rows(array: Any, length: int, fill: float = 0) -> Any:

@@ -11,7 +11,7 @@ from jaxreg._core.arguments import (
     require_room,
     require_square,
 )
-from jaxreg._core.reporting import checked
+from jaxreg._core.reporting import checked, with_fallback_if_needed
 from jaxreg._data.labels import reads_labels
 from jaxreg._data.moments import Moments
 from jaxreg._glasso.advice import graph_advice, penalty_rules
@@ -140,7 +140,7 @@ def _fit_and_report(
     penalty = as_parameter("lam", lam, matrix.dtype, (), matrix.shape)
     return checked(
         method,
-        lambda: fit_graph(matrix, penalty, settings, method=method),
+        lambda: with_fallback_if_needed(fit_graph, matrix, penalty, settings, method=method),
         graph_advice(settings, matrix.dtype, "lam"),
         penalty_rules(settings),
         cov=matrix,

@@ -4,7 +4,6 @@ import numpy as np
 from jax import Array
 
 from jaxreg._core.reporting import ConvergenceWarning, FailedFitWarning, warn
-from jaxreg._core.results import is_concrete
 from jaxreg._data.labels import Names
 from jaxreg._glasso.trials import KeptGraph
 
@@ -52,10 +51,8 @@ def warn_of_failed_refits(kept: KeptGraph) -> None:
         )
 
 
-def warn_of_constants(criterion: str, is_constant: Array, names: Names | None) -> None:
+def warn_of_constants(criterion: str, is_constant: Array | None, names: Names | None) -> None:
     """Name the variables that do not vary in some subsets, and those subsets."""
-    if not is_concrete(is_constant):
-        return
     subsets, columns = np.nonzero(np.asarray(is_constant))
     if len(subsets):
         labels = [repr(names[j]) if names else str(j) for j in np.unique(columns)]

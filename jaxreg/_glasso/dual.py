@@ -53,8 +53,8 @@ class _DualAscent(NamedTuple):
     found: GraphSolution
 
 
-def solve_dual(problem: GraphProblem) -> GraphSolution:
-    """Try the diagonal Θ, then the fixed-point iteration's, then Newton's, until one is optimal."""
+def solve_dual(problem: GraphProblem, *, fallback: bool) -> GraphSolution:
+    """Try the diagonal Θ, then the fixed-point iteration's, then as a `fallback` Newton's."""
     diagonal = diagonal_estimate(problem)
     has_edges = diagonal.error > problem.tol
     guess = guess_solution(problem, problem.tol / 2, needed=has_edges)
@@ -68,7 +68,7 @@ def solve_dual(problem: GraphProblem) -> GraphSolution:
     found = GraphSolution(
         unless(~has_edges, certified_guess, diagonal), jnp.asarray(False), guess.n_iter
     )
-    return unless(~_is_open(problem, found), by_newton, found)
+    return unless(~_is_open(problem, found), by_newton, found) if fallback else found
 
 
 def _is_open(problem: GraphProblem, found: GraphSolution) -> Array:

@@ -3,14 +3,13 @@
 import functools
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxreg._core.batching import in_turn_on_cpu
-from jaxreg._core.compiling import core
-from jaxreg._core.derivatives import blank_if_failed, finite_or_zero
+from jaxreg._core.compiling import core, iterative_core
+from jaxreg._core.derivatives import blank_if_failed, finite_or_zero, with_derivatives_of
 from jaxreg._core.linalg import mirror
 from jaxreg._core.reductions import peak
 from jaxreg._core.results import make_info
@@ -22,6 +21,9 @@ from jaxreg._glasso.problem import GraphProblem, GraphSolution, identity_like, o
 from jaxreg._glasso.quic import solve_quic
 from jaxreg._glasso.result import PrecisionFit
 from jaxreg._glasso.screening import screened
+
+# Roughly the time of a fit, over that of least squares on as many entries.
+COST_OF_A_GRAPH = 8
 
 
 class GraphSettings(NamedTuple):
@@ -52,15 +54,18 @@ class _StandardForm(NamedTuple):
     problem: GraphProblem
 
 
-@core
-def fit_graph(cov: Array, lam: Array, settings: GraphSettings, *, method: str) -> PrecisionFit:
-    """Fit by `method`, "glasso" or "quic". Failure shows in the status alone."""
-    differentiable = functools.partial(_fit, method=method)
+@iterative_core(COST_OF_A_GRAPH)
+def fit_graph(
+    cov: Array, lam: Array, settings: GraphSettings, *, method: str, fallback: bool
+) -> PrecisionFit:
+    """Fit by `method`, "glasso" or "quic". Failure shows in the status alone.
+
+    The `fallback` is the search for a singular clique, and glasso's Newton steps.
+    """
+    fit = functools.partial(_fit, method=method, fallback=fallback)
     # A CPU is fastest if it finishes each lane while that is in its cache. The rule for that cannot
     # be differentiated, so derivatives bypass it, and then only the solver takes lanes in turn.
-    fit = jax.custom_jvp(in_turn_on_cpu(differentiable))
-    fit.defjvp(lambda primals, tangents: jax.jvp(differentiable, primals, tangents))
-    return fit(cov, lam, settings)
+    return with_derivatives_of(fit, in_turn_on_cpu(fit))(cov, lam, settings)
 
 
 def symmetric_part(cov: Array) -> Array:
@@ -124,20 +129,28 @@ def _finish(form: _StandardForm, solution: GraphSolution, given: Array, lam: Arr
 
 
 @core
-def _fit(cov: Array, lam: Array, settings: GraphSettings, *, method: str) -> PrecisionFit:
+def _fit(
+    cov: Array, lam: Array, settings: GraphSettings, *, method: str, fallback: bool
+) -> PrecisionFit:
     form = _standard_form(cov, lam, settings)
     # Lanes in lock step would wait for the slowest in each of three nested loops. That pays only
     # where one problem cannot fill the device.
-    solve = in_turn_on_cpu(functools.partial(_solve, method=method))
+    solve = in_turn_on_cpu(functools.partial(_solve, method=method, fallback=fallback))
     return _finish(form, solve(form.problem), cov, lam)
 
 
 @core
-def _solve(problem: GraphProblem, *, method: str) -> GraphSolution:
-    singular = has_singular_clique(problem)
-    problem = problem._replace(max_iter=jnp.where(singular, 0, problem.max_iter))
-    solution = solve_quic(problem) if method == "quic" else screened(solve_dual, problem)
-    return solution._replace(unbounded=solution.unbounded | singular)
+def _solve(problem: GraphProblem, *, method: str, fallback: bool) -> GraphSolution:
+    is_doubtful = has_singular_clique(problem) if fallback else problem.has_free_pair
+    problem = problem._replace(max_iter=jnp.where(is_doubtful, 0, problem.max_iter))
+    if method == "quic":
+        solution = solve_quic(problem)
+    else:
+        solution = screened(functools.partial(solve_dual, fallback=fallback), problem)
+    if fallback:
+        return solution._replace(unbounded=solution.unbounded | is_doubtful)
+    error = jnp.where(is_doubtful, jnp.inf, solution.estimate.error)
+    return solution._replace(estimate=solution.estimate._replace(error=error))
 
 
 def _mean_with_transpose(matrix: Array) -> Array:

@@ -6,15 +6,15 @@ from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_parameter, as_static_count
 from jaxreg._core.batching import map_in_groups
-from jaxreg._core.compiling import core
+from jaxreg._core.compiling import core, iterative_core
 from jaxreg._core.derivatives import nan_where
-from jaxreg._core.reporting import checked, require_valid
+from jaxreg._core.reporting import checked, require_valid, with_fallback_if_needed
 from jaxreg._core.validity import all_valid
 from jaxreg._data.labels import reads_labels
 from jaxreg._data.moments import Moments
 from jaxreg._glasso.advice import graph_advice, penalty_rules
 from jaxreg._glasso.api import as_covariance, as_graph_settings, require_room_for_graphs
-from jaxreg._glasso.fit import GraphSettings, fit_graph, symmetric_part
+from jaxreg._glasso.fit import COST_OF_A_GRAPH, GraphSettings, fit_graph, symmetric_part
 from jaxreg._glasso.result import PrecisionFit
 
 # The default grid.
@@ -85,7 +85,7 @@ def glasso_path(
     require_room_for_graphs("glasso_path", len(matrix), 2 * n_lams, "lams")
     return checked(
         "glasso_path",
-        lambda: fit_path(matrix, default_graph_grid(matrix) if given is None else given, settings),
+        lambda: with_fallback_if_needed(_fit_path, matrix, given, settings),
         graph_advice(settings, matrix.dtype, "the smallest of lams"),
         penalty_rules(settings),
         cov=matrix,
@@ -100,10 +100,19 @@ def default_graph_grid(cov: Array) -> Array:
     return _grid(cov, as_parameter("min_ratio", _MIN_RATIO, cov.dtype), n_lams=N_LAMS)
 
 
-@core
-def fit_path(cov: Array, lams: Array, settings: GraphSettings) -> PrecisionFit:
-    """A batch of fits, in the order of `lams`. Failure shows in the status alone."""
-    return map_in_groups(lambda lam: fit_graph(cov, lam, settings, method="glasso"), lams, 1)
+@iterative_core(lambda _, lams, *__, **___: cost_of_graphs(lams))
+def _fit_path(
+    cov: Array, lams: Array | None, settings: GraphSettings, *, fallback: bool
+) -> PrecisionFit:
+    def fit(lam: Array) -> PrecisionFit:
+        return fit_graph(cov, lam, settings, method="glasso", fallback=fallback)
+
+    return map_in_groups(fit, default_graph_grid(cov) if lams is None else lams, 1)
+
+
+def cost_of_graphs(lams: Array | None) -> float:
+    """That of a path, as `iterative_core` counts it."""
+    return COST_OF_A_GRAPH * (N_LAMS if lams is None else len(lams))
 
 
 @core

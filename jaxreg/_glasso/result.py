@@ -2,13 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg._core.results import Info, is_concrete, result, static
+from jaxreg._core.results import Info, bookkeeping, is_concrete, result, static
 from jaxreg._data.labels import Named, variable_names
 
 if TYPE_CHECKING:
@@ -16,6 +15,14 @@ if TYPE_CHECKING:
 
 # The names that networkx and its like expect of an edge's two variables.
 _ENDS = ["source", "target"]
+
+
+def _partial_correlations(xp: Any, precision: Array) -> Array:
+    root = xp.sqrt(xp.diagonal(precision, axis1=-2, axis2=-1))
+    scaled = precision / (root[..., :, None] * root[..., None, :])
+    diagonal = xp.broadcast_to(xp.eye(scaled.shape[-1], dtype=bool), scaled.shape)
+    # Subtracting from zero, unlike negating, leaves no −0 where there is no edge.
+    return xp.where(diagonal & ~xp.isnan(scaled), 1, 0 - scaled)
 
 
 @result
@@ -40,11 +47,7 @@ class PrecisionFit(Named):
     @property
     def partial_corr(self) -> Array:
         """Each pair's correlation given the rest, −Θᵢⱼ/√(ΘᵢᵢΘⱼⱼ), with ones on the diagonal."""
-        root = jnp.sqrt(jnp.diagonal(self.precision, axis1=-2, axis2=-1))
-        scaled = self.precision / (root[..., :, None] * root[..., None, :])
-        diagonal = jnp.broadcast_to(jnp.eye(scaled.shape[-1], dtype=bool), scaled.shape)
-        # Subtracting from zero, unlike negating, leaves no −0 where there is no edge.
-        return jnp.where(diagonal & ~jnp.isnan(scaled), 1, 0 - scaled)
+        return bookkeeping(_partial_correlations, self.precision)
 
     def to_frame(self, names: Sequence[str] | None = None) -> "pd.DataFrame":
         """The precision matrix as a pandas frame, with a row and a column for each variable.

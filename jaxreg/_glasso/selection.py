@@ -1,7 +1,9 @@
 """Choose the graphical lasso's penalty."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 from jax import Array
@@ -13,8 +15,9 @@ from jaxreg._core.arguments import (
     require_key,
     require_option,
 )
-from jaxreg._core.reporting import checked
-from jaxreg._core.results import Status, is_concrete
+from jaxreg._core.compiling import iterative_core
+from jaxreg._core.reporting import checked, with_fallback_if_needed
+from jaxreg._core.results import Status, is_concrete, is_plain
 from jaxreg._data.labels import column_names, reads_labels
 from jaxreg._data.moments import (
     Data,
@@ -32,7 +35,8 @@ from jaxreg._glasso import criteria
 from jaxreg._glasso.advice import graph_advice, penalty_rules
 from jaxreg._glasso.api import as_graph_settings, require_room_for_graphs
 from jaxreg._glasso.cautions import warn_of_constants, warn_of_failed_refits, warn_of_grid
-from jaxreg._glasso.path import N_LAMS, default_graph_grid
+from jaxreg._glasso.fit import GraphSettings
+from jaxreg._glasso.path import N_LAMS, cost_of_graphs, default_graph_grid
 from jaxreg._glasso.result import GraphSelection
 from jaxreg._glasso.subsets import (
     fold_covariances,
@@ -40,9 +44,25 @@ from jaxreg._glasso.subsets import (
     subsample_size,
     whole_covariance,
 )
-from jaxreg._glasso.trials import GraphTask, KeptGraph, try_grid
+from jaxreg._glasso.trials import GraphTask, KeptGraph, Trial, try_grid
 from jaxreg._resampling.folds import as_folds
 from jaxreg._resampling.selection import RULES, Choice, on_a_long_enough_grid, stretched
+
+
+class _Request(NamedTuple):
+    """What a selection computes with. The last three are for the criteria that refit subsets."""
+
+    rows: Any
+    n: Array
+    lams: Array | None
+    settings: GraphSettings
+    standardize: bool
+    gamma: Array
+    max_instability: Array
+    prefer_sparse: bool
+    folds: Any = None
+    key: Any = None
+    subsample_size: int = 0
 
 
 @reads_labels
@@ -135,25 +155,29 @@ def glasso_select(
         rows: Any = padded(given, key, folds, own_grid, settings, weight, bound)
         if isinstance(rows, Moments):  # Its n is static, and would be compiled in.
             rows = Moments(cov=rows.cov, n=1)
-        cov = whole_covariance(rows, standardize)
-        grid = default_graph_grid(cov) if own_grid is None else own_grid
-        task = GraphTask(grid, cov, None, settings)
-        if criterion == "ebic":
-            trials = try_grid(task, criteria.own_deviance, progress)
-            return criteria.by_ebic(trials, cov, grid, as_parameter("n", n, dtype), weight)
+        request = _Request(
+            rows=rows,
+            n=as_parameter("n", n, dtype),
+            lams=own_grid,
+            settings=settings,
+            standardize=standardize,
+            gamma=weight,
+            max_instability=bound,
+            prefer_sparse=rule == "1se",
+        )
         if criterion == "stars":
-            assert key is not None
-            subsets = subsample_covariances(
-                key, rows, cov, subsample_size(n), standardize, n_subsamples=n_subsets
+            request = request._replace(key=key, subsample_size=subsample_size(n))
+        elif criterion == "cv":
+            is_padded = isinstance(rows, PaddedRows)
+            request = request._replace(
+                folds=pad_rows(row_folds, len(rows.rows)) if is_padded else row_folds
             )
-            if not penalize_diagonal:  # Otherwise a constant variable has a fit, with no edges.
-                warn_of_constants(criterion, subsets.is_constant, column_names(data))
-            trials = try_grid(task._replace(subsets=subsets), criteria.instability, progress)
-            return criteria.by_stars(trials, cov, grid, bound)
-        in_fold = pad_rows(row_folds, len(rows.rows)) if isinstance(rows, PaddedRows) else row_folds
-        subsets = fold_covariances(rows, cov, in_fold, standardize, n_folds=n_subsets)
-        warn_of_constants(criterion, subsets.is_constant, column_names(data))
-        return _by_folds(task._replace(subsets=subsets), own_grid is None, rule == "1se", progress)
+        choose = (
+            functools.partial(_choose, progress=True)
+            if progress and is_plain(request)
+            else _choose_at_once
+        )
+        return with_fallback_if_needed(choose, request, criterion=criterion, n_subsets=n_subsets)
 
     kept = checked(
         "glasso_select",
@@ -171,6 +195,9 @@ def glasso_select(
         max_iter=settings.max_iter,
     )
     if is_concrete(kept):
+        # Under StARS with a penalised diagonal, a constant variable has a fit, with no edges.
+        if criterion == "cv" or (criterion == "stars" and not penalize_diagonal):
+            warn_of_constants(criterion, kept.is_constant, column_names(data))
         warn_of_grid(kept)
         warn_of_failed_refits(kept)
     if criterion == "cv":
@@ -178,20 +205,59 @@ def glasso_select(
     return kept.selection
 
 
-def _by_folds(
-    task: GraphTask, may_lengthen: bool, prefer_sparse: bool, progress: bool
+def _cost(request: _Request, *, n_subsets: int, **_: Any) -> float:
+    """The graphs are of order p, whereas the call's entries are mostly its rows."""
+    n, p = next(iter(data_arrays(request.rows).values())).shape
+    return 1 + cost_of_graphs(request.lams) * (n_subsets + 1) * p / n
+
+
+@iterative_core(_cost)
+def _choose_at_once(
+    request: _Request, *, criterion: str, n_subsets: int, fallback: bool
 ) -> KeptGraph:
-    def on_grid(task: GraphTask) -> tuple[KeptGraph, Choice]:
-        trials = try_grid(task, criteria.held_out_deviances, progress)
+    return _choose(
+        request, criterion=criterion, n_subsets=n_subsets, fallback=fallback, progress=False
+    )
+
+
+def _choose(
+    request: _Request, *, criterion: str, n_subsets: int, fallback: bool, progress: bool
+) -> KeptGraph:
+    rows, standardize = request.rows, request.standardize
+    cov = whole_covariance(rows, standardize)
+    grid = default_graph_grid(cov) if request.lams is None else request.lams
+    task = GraphTask(grid, cov, None, request.settings)
+    try_all = functools.partial(try_grid, fallback=fallback, progress=progress)
+    if criterion == "ebic":
+        return criteria.by_ebic(
+            try_all(task, criteria.own_deviance), cov, grid, request.n, request.gamma
+        )
+    if criterion == "stars":
+        subsets = subsample_covariances(
+            request.key, rows, cov, request.subsample_size, standardize, n_subsamples=n_subsets
+        )
+        trials = try_all(task._replace(subsets=subsets), criteria.instability)
+        kept = criteria.by_stars(trials, cov, grid, request.max_instability)
+    else:
+        subsets = fold_covariances(rows, cov, request.folds, standardize, n_folds=n_subsets)
+        kept = _by_folds(try_all, task._replace(subsets=subsets), request)
+    return kept._replace(is_constant=subsets.is_constant)
+
+
+def _by_folds(try_all: Callable[..., Trial], task: GraphTask, request: _Request) -> KeptGraph:
+    def on_grid(task: GraphTask, prefer_sparse: bool) -> tuple[KeptGraph, Choice]:
+        trials = try_all(task, criteria.held_out_deviances)
         return criteria.by_cross_validation(trials, task.cov, task.lams, prefer_sparse)
 
-    def on_stretched_grid(task: GraphTask, stretch: Array) -> tuple[KeptGraph, Choice]:
-        return on_grid(task._replace(lams=stretched(task.lams, stretch)))
+    def on_stretched_grid(inputs: Any, stretch: Array) -> tuple[KeptGraph, Choice]:
+        task, prefer_sparse = inputs
+        return on_grid(task._replace(lams=stretched(task.lams, stretch)), prefer_sparse)
 
-    if not may_lengthen:
-        return on_grid(task)[0]
+    inputs = task, request.prefer_sparse
+    if request.lams is not None:
+        return on_grid(*inputs)[0]
     natural = criteria.natural_stretch(task.cov, task.lams)
-    kept, choice = on_a_long_enough_grid(on_stretched_grid, task, natural)
+    kept, choice = on_a_long_enough_grid(on_stretched_grid, inputs, natural)
     return kept._replace(wants_lower=choice.falling)
 
 

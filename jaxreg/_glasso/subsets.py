@@ -1,7 +1,4 @@
-"""Covariances of subsets of the rows: folds for cross-validation, and subsamples for StARS.
-
-Only these small programs depend on the number of rows. The solver sees covariances alone.
-"""
+"""Covariances of subsets of the rows: folds for cross-validation, and subsamples for StARS."""
 
 import math
 from typing import NamedTuple

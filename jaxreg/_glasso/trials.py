@@ -9,10 +9,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core.batching import map_in_groups
-from jaxreg._core.compiling import core
+from jaxreg._core.compiling import iterative_core
 from jaxreg._core.derivatives import blank_if_failed
 from jaxreg._core.results import Info, combine_infos, has_failed, make_info
-from jaxreg._glasso.fit import GraphSettings, fit_graph
+from jaxreg._glasso.fit import COST_OF_A_GRAPH, GraphSettings, fit_graph
+from jaxreg._glasso.path import N_LAMS
 from jaxreg._glasso.result import GraphSelection, PrecisionFit
 from jaxreg._glasso.subsets import Subsets
 from jaxreg._resampling.running import map_with_progress
@@ -52,36 +53,37 @@ class KeptGraph(NamedTuple):
         wants_lower: Whether a penalty below the grid might be better than the one chosen.
         wants_higher: Likewise for a penalty above it.
         failed: Which subsets have no fit at each penalty, shape (m, s).
+        is_constant: Which variables are constant in each subset, shape (s, p).
     """
 
     selection: GraphSelection
     wants_lower: Array
     wants_higher: Array
     failed: Array
+    is_constant: Array | None = None
 
     @property
     def info(self) -> Info:
         return self.selection.info
 
 
-def try_grid(task: GraphTask, measure: Measure, progress: bool) -> Trial:
+def try_grid(task: GraphTask, measure: Measure, *, fallback: bool, progress: bool) -> Trial:
     """A trial at each penalty. The subsets' fits are dropped as soon as they are measured."""
-    if progress:
-        return map_with_progress(lambda lam: _try_penalty(lam, task, measure=measure), task.lams)
-    return _try_all(task, measure=measure)
+
+    def trial(lam: Array) -> Trial:
+        return _try_penalty(lam, task, measure=measure, fallback=fallback)
+
+    return map_with_progress(trial, task.lams) if progress else map_in_groups(trial, task.lams, 1)
 
 
-@core
-def _try_all(task: GraphTask, *, measure: Measure) -> Trial:
-    return map_in_groups(lambda lam: _try_penalty(lam, task, measure=measure), task.lams, 1)
-
-
-@core
-def _try_penalty(lam: Array, task: GraphTask, *, measure: Measure) -> Trial:
+@iterative_core(COST_OF_A_GRAPH * N_LAMS)
+def _try_penalty(lam: Array, task: GraphTask, *, measure: Measure, fallback: bool) -> Trial:
     _, cov, subsets, settings = task
     # One loop fits the subsets and then all rows, so that the solver is compiled once.
     covs = cov[None] if subsets is None else jnp.concatenate([subsets.training, cov[None]])
-    fits = map_in_groups(lambda each: fit_graph(each, lam, settings, method="glasso"), covs, 1)
+    fits = map_in_groups(
+        lambda each: fit_graph(each, lam, settings, method="glasso", fallback=fallback), covs, 1
+    )
     fit, refits = jax.tree.map(lambda x: x[-1], fits), jax.tree.map(lambda x: x[:-1], fits)
     return Trial(fit, measure(cov, fit, subsets, refits), refits.info)
 

@@ -12,7 +12,7 @@ from jaxreg._core.arguments import as_parameter
 from jaxreg._core.compiling import core
 from jaxreg._core.frames import has_index, is_frame
 from jaxreg._core.reporting import warn
-from jaxreg._core.results import Info, Status, is_concrete
+from jaxreg._core.results import Info, Status, bookkeeping, is_concrete, is_on_host
 from jaxreg._data.labels import Named, as_frame, variable_names, warn_if_order_differs
 from jaxreg._inference import wald
 from jaxreg._inference.sampling import Sampling
@@ -52,7 +52,12 @@ class Estimates(Named):
                 `summary` shows it, or a list of names. `None` tests each parameter.
             value: The hypothesised value: one for all contrasts, or one each.
         """
-        contrasts = self._as_contrasts("a", np.eye(self.params.shape[-1]) if a is None else a)
+        if a is None:
+            value = as_parameter("value", value, self.params.dtype, (), self.params.shape[-1:])
+            value = value if np.ndim(value) == 0 else value[(None,) * self.df_resid.ndim]
+            df = self._sampling.df_of_tests(self.df_resid)
+            return bookkeeping(wald.tests_of, self.params, self.stderr, df, value)
+        contrasts = self._as_contrasts("a", a)
         value = as_parameter("value", value, self.params.dtype, (), contrasts.shape[:-1])
         return self._for_each_fit(wald.t_test, contrasts, value)
 
@@ -66,7 +71,12 @@ class Estimates(Named):
         """
         p, q = self._n_columns, self.params.shape[-1]
         if R is None and (p == 0 or (is_concrete(value) and np.array_equal(value, 0))):
-            return self._for_each_fit(wald.f_test_of_all_slopes)
+            if self.df_resid.ndim or not is_on_host(self):
+                return self._for_each_fit(wald.f_test_of_all_slopes)
+            df = self._sampling.df_of_tests(self.df_resid)
+            return bookkeeping(
+                lambda _, *args: wald.f_test_of_all_slopes(*args), self._sampling, df
+            )
         contrasts = self._as_contrasts("R", np.eye(q)[-p:] if R is None else R).reshape(-1, q)
         value = as_parameter("value", value, self.params.dtype, (), (len(contrasts),))
         if is_concrete(contrasts) and _has_dependent_rows(np.asarray(contrasts)):

@@ -100,8 +100,8 @@ class Sampling:
     def avoids_leverage_one(self, directions: Array) -> Array:
         """Which directions do not depend on a row that HC2 or HC3 had to leave out."""
         if self.leverage_one_span is None:
-            return jnp.ones(len(directions), bool)
-        within = jnp.abs(directions @ self.leverage_one_span).max(axis=1)
+            return directions.__array_namespace__().ones(len(directions), dtype=bool)
+        within = abs(directions @ self.leverage_one_span).max(axis=1)
         return within <= epsilon(directions) ** 0.5
 
     def has_variance(self, directions: Array, variance: Array) -> Array:

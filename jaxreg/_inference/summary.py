@@ -34,7 +34,7 @@ def coefficient_table(
         cells = [title, *(format(value, style) for value in values.tolist())]
         width = max(map(len, cells)) + 2
         lines = [line + cell.rjust(width) for line, cell in zip(lines, cells, strict=True)]
-    notes = ["", *("" if known else "  not estimable" for known in estimable.tolist())]
+    notes = ["", *("" if known else "  not estimable" for known in np.asarray(estimable).tolist())]
     return [line + note for line, note in zip(lines, notes, strict=True)]
 
 

@@ -2,7 +2,8 @@
 
 `jax.scipy.special.betainc` takes an argument that rounds to 1 when the degrees of freedom are
 many. Here the incomplete beta function is written in the F statistic itself, so nothing cancels.
-All functions broadcast, and give NaN unless the degrees of freedom are positive.
+All functions broadcast, and give NaN unless the degrees of freedom are positive. NumPy arrays go
+to SciPy in float64, which compiles nothing.
 """
 
 import math
@@ -11,8 +12,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.scipy.special import gammaln, ndtri
+from scipy import special
 
 from jaxreg._core.derivatives import again, implicit
 from jaxreg._core.linalg import epsilon
@@ -40,6 +43,8 @@ class _Lentz(NamedTuple):
 
 def f_tail(statistic: Array, df_num: Array | int, df_den: Array | int) -> Array:
     """P(F > statistic), differentiable in the statistic."""
+    if _is_numpy(statistic):
+        return special.fdtrc(df_num, df_den, statistic.astype(float)).astype(statistic.dtype)
     halves = (jnp.asarray(df, statistic.dtype) / 2 for df in (df_den, df_num))
     a, b = (jnp.where(half > 0, half, jnp.nan) for half in halves)
     return _tail(*jnp.broadcast_arrays(statistic, a, b))
@@ -52,6 +57,8 @@ def t_tails(statistic: Array, df: Array | int) -> Array:
 
 def t_critical(alpha: Array, df: Array | int) -> Array:
     """The t > 0 whose two tails hold probability `alpha`; NaN unless 0 < alpha < 1."""
+    if _is_numpy(alpha):
+        return -special.stdtrit(df, alpha.astype(float) / 2).astype(alpha.dtype)
     alpha, df = jnp.broadcast_arrays(alpha, jnp.asarray(df, alpha.dtype))
     fixed = lax.stop_gradient(jnp.where((alpha > 0) & (alpha < 1), alpha, jnp.nan))
 
@@ -70,6 +77,10 @@ def t_critical(alpha: Array, df: Array | int) -> Array:
     start = _Newton(guess, jnp.ones_like(guess), jnp.zeros((), jnp.int32))
     t = lax.while_loop(unsettled, newton_step, start).t
     return implicit(_excess_tails, _invert_excess_tails, t, (alpha, df))
+
+
+def _is_numpy(x: Any) -> bool:
+    return isinstance(x, np.ndarray | np.generic)
 
 
 def _excess_tails(t: Array, parameters: tuple[Array, Array]) -> Array:

@@ -1,15 +1,16 @@
 """Wald tests and confidence limits for linear contrasts of the parameters."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxreg._core.arguments import as_parameter
-from jaxreg._core.compiling import core
 from jaxreg._core.factorisations import cholesky, qr_triangle, solve_lower
-from jaxreg._core.linalg import epsilon, identity_outside, nonzero_or_one
-from jaxreg._core.results import Batchable, is_concrete, result
+from jaxreg._core.linalg import epsilon
+from jaxreg._core.results import Batchable, bookkeeping, is_concrete, result
 from jaxreg._inference.sampling import Sampling
 from jaxreg._inference.tails import f_tail, t_critical, t_tails
 
@@ -41,7 +42,7 @@ class TTest(Batchable):
         Args:
             level: The probability of coverage.
         """
-        return _limits_of_tests(self, as_level(level, self.estimate.dtype))
+        return bookkeeping(_limits_of_tests, self, as_level(level, self.estimate.dtype))
 
 
 @result
@@ -72,15 +73,14 @@ def as_level(level: ArrayLike, dtype: DTypeLike) -> Array:
 def limits(estimate: Array, stderr: Array, df: Array, level: Array) -> Array:
     """Stack estimate ∓ t·stderr on a last axis. `df` lines up with the leading axes."""
     critical = t_critical(1 - level, df)
-    margin = stderr * jnp.expand_dims(critical, range(df.ndim, stderr.ndim))
-    return jnp.stack([estimate - margin, estimate + margin], axis=-1)
+    margin = stderr * critical.reshape(df.shape + (1,) * (stderr.ndim - df.ndim))
+    return margin.__array_namespace__().stack([estimate - margin, estimate + margin], axis=-1)
 
 
-@core
-def _limits_of_tests(test: TTest, level: Array) -> Array:
+def _limits_of_tests(xp: Any, test: TTest, level: Array) -> Array:
     # Limits of no width around an estimate that is only rounding would exclude zero.
-    stderr = jnp.where(test.stderr == 0, jnp.nan, test.stderr)
-    return limits(test.estimate, stderr, test.df_resid, level)
+    stderr = xp.where(test.stderr == 0, xp.nan, test.stderr)
+    return limits(test.estimate, stderr, test.df_resid, xp.asarray(level))
 
 
 def t_test(sampling: Sampling, df: Array, contrasts: Array, value: Array) -> TTest:
@@ -88,14 +88,20 @@ def t_test(sampling: Sampling, df: Array, contrasts: Array, value: Array) -> TTe
     centred = sampling.centred(jnp.atleast_2d(contrasts))
     estimate = sampling.estimate(centred).reshape(contrasts.shape[:-1])
     stderr = sampling.stderr(centred).reshape(contrasts.shape[:-1])
+    return tests_of(jnp, estimate, stderr, df, value)
+
+
+def tests_of(xp: Any, estimate: Array, stderr: Array, df: Array, value: Any = 0) -> TTest:
+    """Test estimates whose errors are known, in NumPy or JAX. `df` lines up with leading axes."""
     # Dividing by a NaN would spoil the reverse derivatives of the other contrasts.
     undefined = ~(stderr > 0)
-    statistic = (estimate - value) / jnp.where(undefined, 1, stderr)
+    statistic = (estimate - value) / xp.where(undefined, 1, stderr)
+    p_value = t_tails(statistic, df.reshape(df.shape + (1,) * (stderr.ndim - df.ndim)))
     return TTest(
         estimate=estimate,
         stderr=stderr,
-        statistic=jnp.where(undefined, jnp.nan, statistic),
-        p_value=jnp.where(undefined, jnp.nan, t_tails(statistic, df)),
+        statistic=xp.where(undefined, xp.nan, statistic),
+        p_value=xp.where(undefined, xp.nan, p_value),
         df_resid=df,
     )
 
@@ -117,32 +123,49 @@ def f_test(sampling: Sampling, df: Array, contrasts: Array, value: Array) -> FTe
 
 def f_test_of_all_slopes(sampling: Sampling, df: Array) -> FTest:
     """Test that the predictors explain nothing, on as many degrees of freedom as their rank."""
-    tested = sampling.kept.at[: int(sampling.intercept)].set(False)
-    directions = jnp.diag(tested.astype(sampling.cov.dtype))
-    return _wald_test(sampling, df, directions, jnp.where(tested, sampling.coordinates, 0), tested)
+    xp = sampling.cov.__array_namespace__()
+    tested = sampling.kept & (xp.arange(len(sampling.kept)) >= int(sampling.intercept))
+    directions = xp.diag(tested.astype(sampling.cov.dtype))
+    return _wald_test(sampling, df, directions, xp.where(tested, sampling.coordinates, 0), tested)
 
 
 def _wald_test(
     sampling: Sampling, df: Array, directions: Array, distance: Array, tested: Array
 ) -> FTest:
     """Test orthonormal `directions`. Rows that are not `tested` are zero, as is their distance."""
+    xp = directions.__array_namespace__()
     cov = directions @ sampling.cov @ directions.T
-    size = nonzero_or_one(lax.stop_gradient(jnp.diagonal(cov).max()))
-    # The factor is NaN for a perfect fit, whose covariance is zero.
-    whitened = solve_lower(cholesky(identity_outside(tested, cov / size)), distance)
-    df_num = tested.sum(dtype=jnp.int32)
-    statistic = whitened @ whitened / size / df_num.astype(size.dtype)
+    size = xp.where(xp.diagonal(cov).max() > 0, xp.diagonal(cov).max(), 1)
 
+    def squared_length(matrix: Array) -> Array:
+        scaled = xp.where(
+            tested[:, None] & tested[None], matrix / size, xp.eye(len(cov), dtype=cov.dtype)
+        )
+        return _squared_length(scaled, distance) / size
+
+    # It is NaN for a perfect fit, whose covariance is zero.
+    df_num = tested.sum(dtype=np.int32)
+    statistic = squared_length(cov) / df_num.astype(size.dtype)
     regular = sampling.avoids_leverage_one(directions).all()
     if sampling.cov_rounding is not None:
         # Every combination of the contrasts must have more variance than rounding could give it.
         # That is the rounding of the coordinates' covariance, and then of the contrasts' own.
         rounding = (directions * sampling.cov_rounding[None]) @ directions.T
-        margin = cov - rounding - jnp.diag(jnp.diagonal(rounding))
-        root = cholesky(identity_outside(tested, lax.stop_gradient(margin) / size))
-        regular &= (jnp.diagonal(root) > 0).all()
+        regular &= ~xp.isnan(squared_length(cov - rounding - xp.diag(xp.diagonal(rounding))))
     if sampling.cluster_df is not None:
         regular &= df_num <= sampling.cluster_df
-    statistic = statistic * jnp.where(regular, jnp.ones_like(size), jnp.nan)
+    statistic = statistic * xp.where(regular, xp.ones_like(size), xp.nan)
     p_value = f_tail(statistic, df_num, df)
     return FTest(statistic=statistic, p_value=p_value, df_num=df_num, df_resid=df)
+
+
+def _squared_length(cov: Any, vector: Any) -> Any:
+    """vᵀC⁻¹v; NaN unless C is positive definite."""
+    if not isinstance(cov, np.ndarray):
+        whitened: Any = solve_lower(cholesky(cov), vector)
+        return whitened @ whitened
+    try:
+        whitened = np.linalg.solve(np.linalg.cholesky(cov), vector)
+    except np.linalg.LinAlgError:
+        return cov.dtype.type(np.nan)
+    return whitened @ whitened

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg._core.compiling import core
+from jaxreg._core.compiling import core, iterative_core
 from jaxreg._core.derivatives import finite_or_zero
 from jaxreg._core.factorisations import eigh
 from jaxreg._core.linalg import epsilon
@@ -54,13 +54,13 @@ def invert_diagonal(boot: LoadingCov) -> Kernel:
     return _derived(boot, form, info, ())
 
 
-@core
+@iterative_core(32)
 def invert_sparsely(
     boot: LoadingCov, lam: Array, settings: GraphSettings, *, method: str
 ) -> Kernel:
     """The graphical lasso of Ĉ itself, over n."""
     covs = finite_or_zero(from_scores(boot._basis, boot._score_cov))
-    fits = jax.vmap(lambda cov: fit_graph(cov, lam, settings, method=method))(covs)
+    fits = jax.vmap(lambda cov: fit_graph(cov, lam, settings, method=method, fallback=True))(covs)
     return _derived(boot, Gram(matrix=fits.precision / boot.n), fits.info, lam)
 
 

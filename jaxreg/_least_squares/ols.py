@@ -6,7 +6,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import require_affordable
-from jaxreg._core.reporting import checked, float64_advice
+from jaxreg._core.reporting import checked, float64_advice, with_fallback_if_needed
 from jaxreg._core.results import Status
 from jaxreg._data.design import Sample, as_sample
 from jaxreg._data.labels import Names, column_names, reads_labels, variable_names
@@ -64,7 +64,10 @@ def ols(
     def compute() -> OLSFit:
         require_two_clusters("ols", kind, sample)
         padded = sample.padded(kind)
-        return fit_ols(padded, kind.padded(len(padded.y)))
+        is_wide = len(sample.y) < sample.X.shape[1] + sample.intercept
+        return with_fallback_if_needed(
+            fit_ols, padded, kind.padded(len(padded.y)), expected=is_wide
+        )
 
     advice: dict[Status, Any] = {
         Status.NOT_CONVERGED: UNRESOLVED,

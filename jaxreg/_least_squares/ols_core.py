@@ -49,10 +49,10 @@ class _Rounding(NamedTuple):
 
 
 @core
-def fit_ols(sample: Sample, cov_type: CovType) -> OLSFit:
+def fit_ols(sample: Sample, cov_type: CovType, *, fallback: bool) -> OLSFit:
     """Project y on the columns, and describe the sampling distribution of the result."""
     design = make_design(sample)
-    whitened = whiten(design, sample.intercept)
+    whitened = whiten(design, sample.intercept, fallback)
     projection = _project(design, whitened, sample.intercept)
     params = total(projection.basis * projection.coordinates[None], 1) * projection.unit
     coef, intercept = params[int(sample.intercept) :], design.y_mean
@@ -67,7 +67,7 @@ def fit_ols(sample: Sample, cov_type: CovType) -> OLSFit:
     if cov_type.name != "classical":
         sampling = _robust_sampling(sampling, cov_type, design, projection, rounding, df)
     valid = design.valid & cov_type.is_valid(design.weights)
-    info = _certify(design, whitened, coef, valid, full_rank=rank == len(coef))
+    info = _certify(design, whitened, coef, valid, full_rank=rank == len(coef), fallback=fallback)
     values = {
         "coef": coef,
         "intercept": intercept,
@@ -200,7 +200,13 @@ def _rounding_of_exact_fit(
 
 
 def _certify(
-    design: Design, whitened: Whitened, coef: Array, valid: Array, *, full_rank: Array
+    design: Design,
+    whitened: Whitened,
+    coef: Array,
+    valid: Array,
+    *,
+    full_rank: Array,
+    fallback: bool,
 ) -> Info:
     residuals = residuals_at(design, whitened.spread, coef)
     accurate = residuals.error <= epsilon(coef) ** 0.5
@@ -211,6 +217,7 @@ def _certify(
         accurate &= residuals.allows(total(slopes**2))
     # The gradient need not vanish along a direction that was dropped, and the status reports those.
     converged = accurate | (~full_rank & jnp.isfinite(residuals.error))
+    converged &= full_rank | fallback
     return make_info(error=residuals.error, valid=valid, converged=converged, full_rank=full_rank)
 
 

@@ -6,10 +6,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_floats, require_option, require_shape
-from jaxreg._core.results import result, static
+from jaxreg._core.results import is_on_host, result, static
 from jaxreg._data.labels import warn_if_columns_differ
 from jaxreg._data.linear_fit import LinearFit
-from jaxreg._data.padding import cut, is_on_host, pad_rows, padded_length
+from jaxreg._data.padding import cut, pad_rows, padded_length
 from jaxreg._inference.estimates import Estimates
 from jaxreg._inference.sampling import Sampling
 from jaxreg._inference.wald import as_level, limits

@@ -47,8 +47,8 @@ class Whitened(NamedTuple):
     max_rank: Array
 
 
-def whiten(design: Design, intercept: bool) -> Whitened:
-    """Find the basis for centred data in their own units."""
+def whiten(design: Design, intercept: bool, fallback: bool = True) -> Whitened:
+    """Find the basis for centred data in their own units. A deficient design needs the fallback."""
     if design.X.shape[1] == 0:
         vector, matrix = design.x_mean, design.X[:0]
         max_rank = (design.weights > 0).sum(dtype=jnp.int32) - int(intercept)
@@ -57,7 +57,7 @@ def whiten(design: Design, intercept: bool) -> Whitened:
     d, kept, V = svd.d, svd.kept, jnp.where(svd.kept[None], svd.V, 0)
     scale = jnp.where(svd.spread > 0, svd.spread, nonzero_or_one(jnp.abs(fixed_design.x_mean)))
     deficient = svd.rank < len(V)
-    dual = unless(~deficient, lambda: _least_norm_dual(V, kept, scale), V)
+    dual = unless(~deficient, lambda: _least_norm_dual(V, kept, scale), V) if fallback else V
     fixed = dual / nonzero_or_one(d)[None] / scale[:, None]
     basis = following_row_space(fixed, design.X, design.share, deficient)
     columns = design.X @ basis

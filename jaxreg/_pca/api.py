@@ -14,10 +14,11 @@ from jaxreg._core.compiling import core, precise
 from jaxreg._core.derivatives import blank_if_failed
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.reporting import checked
-from jaxreg._core.results import Info, Status, make_info, result
+from jaxreg._core.results import Info, Status, bookkeeping, make_info, result
 from jaxreg._data.labels import (
     Named,
     as_frame,
+    on_host_for_frame,
     reads_labels,
     variable_names,
     warn_if_columns_differ,
@@ -71,11 +72,7 @@ class PCAFit(Named):
         warn_if_columns_differ(self, X)
         (rows,) = as_floats(X=X)
         require_shape("X", rows, (None, self.mean.shape[-1]))
-        rows = jnp.expand_dims(rows.astype(self.mean.dtype), range(self.mean.ndim - 1))
-        rows = rows - self.mean[..., None, :]
-        if self.scale is not None:
-            rows = rows / self.scale[..., None, :]
-        return jnp.einsum("...mp,...pk->...mk", rows, self.loadings)
+        return bookkeeping(_scores, self, rows)
 
     def to_frame(self, names: Sequence[str] | None = None) -> "pd.DataFrame":
         """A pandas frame of the loadings: a row for each variable, and columns PC1, PC2, …
@@ -83,9 +80,16 @@ class PCAFit(Named):
         Args:
             names: One for each variable; by default those that the fit remembers.
         """
-        *_, p, k = self.loadings.shape
-        columns = {f"PC{j + 1}": self.loadings[..., j] for j in range(k)}
-        return as_frame(columns, variable_names(self, names, p))
+        columns = {
+            f"PC{j + 1}": column
+            for j, column in enumerate(np.moveaxis(on_host_for_frame(self.loadings), -1, 0))
+        }
+        return as_frame(columns, variable_names(self, names, self.loadings.shape[-2]))
+
+
+def _scores(xp: Any, fit: PCAFit, rows: Array) -> Array:
+    rows = xp.asarray(rows, fit.mean.dtype)[(None,) * (fit.mean.ndim - 1)] - fit.mean[..., None, :]
+    return (rows if fit.scale is None else rows / fit.scale[..., None, :]) @ fit.loadings
 
 
 @reads_labels

@@ -7,7 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_parameter
-from jaxreg._core.compiling import core
+from jaxreg._core.compiling import iterative_core
 from jaxreg._core.derivatives import blank_if_failed
 from jaxreg._core.linalg import nonzero_or_one
 from jaxreg._core.reporting import with_fallback_if_needed
@@ -96,7 +96,7 @@ def adaptive_lasso(
     )
 
 
-@core
+@iterative_core(3)
 def _fit(
     model: Model, lam: Array, pilot: Array | None, gamma: Array, limits: Limits, *, fallback: bool
 ) -> Outcome:

@@ -7,9 +7,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_floats, as_parameter, require_option, require_shape
-from jaxreg._core.results import is_concrete
+from jaxreg._core.results import is_concrete, is_on_host
 from jaxreg._data.labels import column_names
-from jaxreg._data.padding import is_on_host
 from jaxreg._data.sparse import SparseMatrix, as_sparse, is_sparse, stored_values
 from jaxreg._families.built_in import FAMILIES
 from jaxreg._families.users_loss import as_users_loss

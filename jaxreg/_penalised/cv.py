@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import require_option
-from jaxreg._core.compiling import core
+from jaxreg._core.compiling import core, iterative_core
 from jaxreg._core.derivatives import finite_or_zero, nan_where
 from jaxreg._core.linalg import nonzero_or_one
 from jaxreg._core.reporting import FailedFitWarning, warn, with_fallback_if_needed
@@ -22,14 +22,15 @@ from jaxreg._core.results import (
     combine_infos,
     has_failed,
     is_concrete,
+    is_on_host,
     is_plain,
     make_info,
 )
 from jaxreg._data.grid import N_LAMS
-from jaxreg._data.padding import is_on_host, pad_rows
+from jaxreg._data.padding import pad_rows
 from jaxreg._penalised.arguments import Call
 from jaxreg._penalised.calls import as_lams, as_limits, checks_rank, expects_fallback
-from jaxreg._penalised.fit import Outcome, fit_model, penalty_grid
+from jaxreg._penalised.fit import Outcome, cost_of_path, fit_model, penalty_grid
 from jaxreg._penalised.messages import reported, why_no_solution
 from jaxreg._penalised.model import Limits, Model, needed_outcomes
 from jaxreg._penalised.posing import pose
@@ -167,7 +168,11 @@ def _tested_folds(model: Model, folds: Any, n_folds: int) -> Any:
     return xp.where(is_kept & ~(members & (first == last)).any(axis=1), folds, -1)
 
 
-@core
+def _cost(task: _Task, *_: Any, plan: _Plan, **__: Any) -> float:
+    return cost_of_path(task.model, task.lams) * (plan.n_folds + 1)
+
+
+@iterative_core(_cost)
 def _cross_validate(task: _Task, *, plan: _Plan, fallback: bool) -> Outcome:
     return _over_grids(_in_one_loop, task, plan=plan, fallback=fallback)
 
@@ -218,7 +223,7 @@ def _with_progress(task: _Task, *, plan: _Plan, fallback: bool) -> Outcome:
     return _select(task, path, jax.tree.map(lambda *leaves: np.stack(leaves), *by_fold))
 
 
-@core
+@iterative_core(_cost)
 def _without(task: _Task, fold: Any, *, plan: _Plan, fallback: bool) -> tuple[Any, _Tested]:
     return _fold_tester(task, plan, fallback)(fold)
 

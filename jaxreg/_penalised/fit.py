@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg._core.compiling import core
+from jaxreg._core.compiling import core, iterative_core
 from jaxreg._core.derivatives import blank_if_failed, nan_where
 from jaxreg._core.results import Info, has_failed, make_info
 from jaxreg._core.validity import all_valid, valid_entries
@@ -34,7 +34,14 @@ def solver_for(model: Model) -> ModuleType:
     return by_homotopy if model.is_least_squares else by_proximal_newton
 
 
-@core
+def cost_of_path(model: Model, lam: Array | None) -> float:
+    """Roughly its time, over that of least squares on the same table."""
+    if model.is_least_squares:
+        return 2 if model.l1_ratio is None else 4
+    return 2 + (N_LAMS if lam is None else lam.size) / 16
+
+
+@iterative_core(lambda model, lam, *_, **__: cost_of_path(model, lam))
 def fit_model(
     model: Model, lam: Array | None, limits: Limits, *, checks_rank: bool, fallback: bool
 ) -> Outcome:
@@ -68,7 +75,7 @@ def fit_model(
     return Outcome(fit, fit.info, solved.causes)
 
 
-@core
+@iterative_core(2)
 def fit_within(model: Model, bound: Array, limits: Limits) -> Outcome:
     """The lasso subject to a bound on its weighted L1 norm."""
     is_bound = all_valid(bound=bound)

@@ -19,7 +19,7 @@ from jaxreg._core.arguments import (
     require_square,
 )
 from jaxreg._core.batching import grouped
-from jaxreg._core.compiling import core
+from jaxreg._core.compiling import iterative_core
 from jaxreg._core.derivatives import finite_or_zero, nan_where
 from jaxreg._core.reporting import checked, with_fallback_if_needed
 from jaxreg._core.results import Info, Status, has_failed, is_concrete, make_info, result
@@ -182,7 +182,7 @@ def _inspect(gram: Array) -> tuple[Array, Array, Array]:
     return all_valid(gram=gram), quadratic.is_semidefinite(), known_curvature(quadratic)
 
 
-@core
+@iterative_core(16)
 def _fit(
     gram: Array,
     target: Array,

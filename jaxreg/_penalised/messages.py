@@ -8,9 +8,8 @@ import numpy as np
 from jax import Array
 
 from jaxreg._core.reporting import checked, float64_advice, or_float64, require_valid
-from jaxreg._core.results import Status
+from jaxreg._core.results import Status, is_on_host
 from jaxreg._core.validity import describe_invalid
-from jaxreg._data.padding import is_on_host
 from jaxreg._data.sparse import SparseMatrix
 from jaxreg._penalised.arguments import Call
 from jaxreg._penalised.fit import Outcome

@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxreg._core.derivatives import finite_or_zero
-from jaxreg._core.results import result, static
+from jaxreg._core.results import is_on_host, result, static
 from jaxreg._core.validity import Rule, Rules, all_valid
 from jaxreg._data.design import blank_deleted_rows, usable_weights
-from jaxreg._data.padding import is_on_host, pad_rows, padded_length
+from jaxreg._data.padding import pad_rows, padded_length
 from jaxreg._data.sparse import SparseMatrix
 from jaxreg._families.family import Family
 

@@ -1,6 +1,5 @@
 """Assign rows to the folds of a cross-validation."""
 
-import math
 from typing import Any
 
 import jax
@@ -19,9 +18,10 @@ from jaxreg._core.arguments import (
 from jaxreg._core.compiling import core
 from jaxreg._core.frames import single_column
 from jaxreg._core.reporting import warn
-from jaxreg._core.results import is_concrete, is_plain
+from jaxreg._core.results import is_concrete
 from jaxreg._data.labels import as_codes, warn_if_indexes_differ
 from jaxreg._resampling.rows import as_strata
+from jaxreg._resampling.shuffling import shuffled
 
 DEFAULT_N_FOLDS = 5
 
@@ -126,34 +126,7 @@ def fold_of_each_row(key: Array | None, n: int, n_folds: int) -> Any:
     """Folds whose sizes differ by at most one, the larger first; int32 of shape (n,)."""
     size, n_larger = divmod(n, n_folds)
     rows = np.arange(n, dtype=np.int32)
-    return _shuffled(key, np.maximum(rows // (size + 1), (rows - n_larger) // size))
-
-
-def _shuffled(key: Array | None, values: np.ndarray) -> Any:
-    """`jax.random.permutation`, which in a plain call compiles nothing for each length.
-
-    JAX shuffles by sorting on random bits. With its default generator, the bits for a short array
-    are the first of those for a longer one, so one draw of a round size serves many lengths.
-    """
-    if key is None:
-        return values
-    is_default = jax.config.values["jax_threefry_partitionable"] and "threefry2x32" in str(
-        jax.random.key_impl(key)
-    )
-    if not (is_default and is_plain(key)):
-        return jax.random.permutation(key, values)
-    # Enough sorts that ties among the 32-bit draws are unlikely to outlast them all.
-    n_sorts = math.ceil(3 * math.log(len(values)) / math.log(2**32 - 1))
-    for _ in range(n_sorts):
-        key, bits = _next_bits(key, size=max(1 << (len(values) - 1).bit_length(), 2048))
-        values = values[np.argsort(np.asarray(bits)[: len(values)], kind="stable")]
-    return values
-
-
-@core
-def _next_bits(key: Array, *, size: int) -> tuple[Array, Array]:
-    key, for_bits = jax.random.split(key)
-    return key, jax.random.bits(for_bits, (size,), jnp.uint32)
+    return shuffled(key, np.maximum(rows // (size + 1), (rows - n_larger) // size))
 
 
 def _stratified(key: Array | None, strata: Any, n_folds: int) -> Any:
@@ -163,7 +136,7 @@ def _stratified(key: Array | None, strata: Any, n_folds: int) -> Any:
     their order, rows that resemble their neighbours would make noise look predictive.
     """
     rows = np.arange(len(strata), dtype=np.int32)
-    order, dealt = _shuffled(key, rows), rows % n_folds
+    order, dealt = shuffled(key, rows), rows % n_folds
     xp: Any = np if isinstance(order, np.ndarray) and isinstance(strata, np.ndarray) else jnp
     strata, dealt = xp.asarray(strata), xp.asarray(dealt)
     order = xp.asarray(order)[xp.argsort(strata[order], stable=True)]
@@ -187,7 +160,7 @@ def _clustered(key: Array | None, clusters: Any, strata: Any, n_folds: int) -> A
         (2, n_clusters, n_strata),
         "cut or pool the strata into a few",
     )
-    order = _shuffled(key, np.arange(n_clusters, dtype=np.int32))
+    order = shuffled(key, np.arange(n_clusters, dtype=np.int32))
     return _fill_evenly(order, clusters, strata, n_folds=n_folds, n_strata=n_strata)
 
 

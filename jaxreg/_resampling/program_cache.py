@@ -11,10 +11,14 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import Jaxpr, jaxpr_as_fun
 
+from jaxreg._core.compiling import jit_for_work
 from jaxreg._core.results import is_concrete
-from jaxreg._core.tracing import operations
+from jaxreg._core.tracing import all_steps, operations, repeated_size
+
+# About how many operations one estimator's program has.
+_STEPS_OF_A_CORE = 3000
 
 
 def cached_program(
@@ -43,10 +47,19 @@ def cached_program(
         if not slot:
             # Tracing once more leaves a program that holds none of this call's arrays. Kept alive,
             # they would waste memory, and JAX would reuse its copy of one that has since changed.
-            slot.append(jax.jit(jaxpr_as_fun(jax.make_jaxpr(evaluate)(*inputs, *examples))))
+            program, work = (
+                jax.make_jaxpr(evaluate)(*inputs, *examples),
+                _work(traced.jaxpr),
+            )
+            slot.append(jit_for_work(jaxpr_as_fun(program), lambda *_: work))
         run = slot[0]
     structure = jax.tree.structure(shapes)
     return lambda *args: jax.tree.unflatten(structure, run(*inputs, *args)), is_concrete(inputs)
+
+
+def _work(jaxpr: Jaxpr) -> float:
+    """Work in the units of a core's. A longer program has more to gain from compiling quickly."""
+    return repeated_size(jaxpr) * _STEPS_OF_A_CORE / max(sum(1 for _ in all_steps(jaxpr)), 1)
 
 
 def _place(array: Any, sharding: jax.sharding.Sharding) -> jax.Array:

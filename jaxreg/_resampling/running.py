@@ -24,6 +24,8 @@ _AXIS = "replicates"
 # its cache; an accelerator needs many lanes to be busy.
 _CPU_LIMITS = (2**21, 256)
 _ACCELERATOR_LIMITS = (2**28, 16384)
+# Up to this many lanes, a CPU gains too little from a batch to repay its longer program.
+_FEW_LANES = 10
 # A progress bar moves at least this often. Ctrl-C takes effect between its steps, so on a CPU a
 # step holds few lanes for each device.
 _PROGRESS_STEPS = 100
@@ -136,7 +138,9 @@ def _stack(calls: Calls, indices: Array, plan: Plan) -> Any:
         given = (x.size * x.dtype.itemsize for x in jax.tree.leaves(example))
         largest = max(1, largest_array(fn.jaxpr), *given)
         most_bytes, most_lanes = _CPU_LIMITS if plan.platform == "cpu" else _ACCELERATOR_LIMITS
-        most = plan.batch_size or max(1, min(most_lanes, most_bytes // largest))
+        most = max(1, min(most_lanes, most_bytes // largest))
+        is_few = plan.platform == "cpu" and len(indices) <= _FEW_LANES
+        most = plan.batch_size or (1 if is_few else most)
         return map_in_groups(
             lambda i: fn(constants, *calls.arguments(calls.shared, i)), indices, most
         )

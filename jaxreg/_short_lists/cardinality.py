@@ -5,7 +5,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_stopping, as_traced_count, require_option
-from jaxreg._core.compiling import core
+from jaxreg._core.compiling import iterative_core
 from jaxreg._core.derivatives import blank_if_failed, not_differentiable
 from jaxreg._core.factorisations import qr_triangle
 from jaxreg._core.linalg import nonzero_or_one, safe_sqrt
@@ -118,7 +118,7 @@ def cardinality_pca(
     return checked("cardinality_pca", compute, advice, _RULES, **arrays)
 
 
-@core
+@iterative_core(8)
 def _cardinality_pca(
     data: CoreData,
     n_nonzero: Array,

@@ -23,7 +23,7 @@ from jaxreg._core.derivatives import blank_if_failed, finite_or_zero, not_differ
 from jaxreg._core.factorisations import cholesky, svd
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square
 from jaxreg._core.reporting import checked
-from jaxreg._core.results import Batchable, Info, is_concrete, make_info, result
+from jaxreg._core.results import Batchable, Info, bookkeeping, is_concrete, make_info, result
 from jaxreg._core.validity import all_valid
 from jaxreg._data.moments import PaddedRows, centred_rows, padded
 from jaxreg._inference.wald import as_level
@@ -59,7 +59,7 @@ class ComponentTest(Batchable):
         limit = as_level(level, self.p_value.dtype)
         if is_concrete((limit, self.info)):
             _require_reachable(np.asarray(limit), np.asarray(self.info.n_iter))
-        return (self.p_value <= limit).sum(axis=-1, dtype=jnp.int32)
+        return bookkeeping(lambda _, p, at: (p <= at).sum(-1, dtype=np.int32), self.p_value, limit)
 
 
 def _require_reachable(level: np.ndarray, n_flips: np.ndarray) -> None:

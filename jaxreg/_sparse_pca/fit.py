@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg._core.compiling import core
+from jaxreg._core.compiling import iterative_core
 from jaxreg._core.derivatives import blank_if_failed, not_differentiable
 from jaxreg._core.results import Info, combine_infos, has_failed, make_info, result, static
 from jaxreg._core.validity import all_valid
@@ -93,7 +93,7 @@ class Judged(NamedTuple):
     doubts: Doubts | None
 
 
-@core
+@iterative_core(lambda _, request, adaptive: 8 if request.lam is None or adaptive else 64)
 def fit_with_covariance(data: CoreData, request: Request, *, adaptive: bool) -> Judged:
     """SPCA, or with adaptive weights SAS-PCA: the kernel is S itself."""
     is_stationary = request.lam is not None and not adaptive
@@ -113,7 +113,7 @@ def fit_with_covariance(data: CoreData, request: Request, *, adaptive: bool) -> 
     return _package(data, request, parts, cov, tuning, rounds)
 
 
-@core
+@iterative_core(8)
 def fit_with_kernel(
     data: CoreData, request: Request, kernel: Kernel | None, *, keep_empty: bool
 ) -> Judged:

@@ -84,7 +84,9 @@ def test_stars_equals_huge_on_its_subsamples_and_is_close_on_our_own():
     covs = np.stack([np.corrcoef(X[rows].T) for rows in R["huge_stars"]["subsamples"]])
     subsets = Subsets(covs, None, np.zeros(covs.shape[:2], bool))
     settings = as_graph_settings(True, None, None, float)
-    trials = try_grid(GraphTask(LAMS, CORR, subsets, settings), instability, progress=False)
+    trials = try_grid(
+        GraphTask(LAMS, CORR, subsets, settings), instability, progress=False, fallback=True
+    )
     same = by_stars(trials, CORR, LAMS, np.asarray(0.05)).selection
     # One edge that is all but zero, in one subsample, moves a score by up to 0.0015.
     assert_allclose(same.scores, expected, atol=0.0015)
