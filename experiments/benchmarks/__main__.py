@@ -1,27 +1,25 @@
-"""Time jaxreg against glmnet, glassoFast, elasticnet and scikit-learn at equal accuracy.
+"""Time jaxreg against its peers at equal accuracy, and rewrite the tables in the manual.
 
-Each workload runs in its own process, pinned to one core. Results are saved row by row. Running
-again with the same --out resumes, and keeps the workloads that have finished.
+Each workload runs in its own process, pinned to one core. Its records are replaced as soon as it
+ends, and those of the other workloads are kept.
 """
 
 import argparse
-import csv
-import dataclasses
-import fnmatch
 import json
 import os
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-from experiments.benchmarks.cases import Row, Workload
-from experiments.benchmarks.report import markdown, summary
-from experiments.benchmarks.workloads import workloads
-from experiments.runtime import DEVICES, environment, select_device
+from experiments.benchmarks import datasets, records, report
+from experiments.benchmarks.cases import Workload
+from experiments.benchmarks.records import Record
+from experiments.benchmarks.workloads import matching
+from experiments.runtime import DEVICES
 
 _ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 _CAN_PIN = hasattr(os, "sched_setaffinity")
@@ -30,126 +28,101 @@ _CAN_PIN = hasattr(os, "sched_setaffinity")
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the chosen workloads. The exit status is 1 if any of them broke."""
     options = _parse(argv)
-    listed = workloads(options.data)
+    chosen = matching(options.only)
     if options.list:
-        print("\n".join(listed))
+        print("\n".join(f"{workload.name:36}{workload.title}" for workload in chosen))
         return 0
-    chosen = _choose(listed, options.only)
-    # The workers need the accelerator's memory, and this process only its name.
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    select_device(options.device, cache=False)
-    record = {**environment(), "pinned": _CAN_PIN, "R": bool(shutil.which(options.rscript))}
-    rows, finished = _resume(options.out, record)
-    start, broken = time.monotonic(), False
-    for position, name in enumerate(chosen, 1):
-        kept = name in finished and not options.no_peers
-        when = "kept from the earlier run" if kept else f"at {time.monotonic() - start:.0f} s"
-        print(f"[{position}/{len(chosen)}] {name}, {when}", file=sys.stderr)
-        if kept:
+    known = records.read(options.out) if options.out.exists() else []
+    measured, broken = [], False
+    deadline = time.monotonic() + 60 * options.minutes
+    for position, workload in enumerate(chosen, 1):
+        if time.monotonic() > deadline:
+            left = " ".join(it.name for it in chosen[position - 1 :])
+            print(f"Time is up. To go on: --only {left}", file=sys.stderr)
+            break
+        lack = _lack(workload, options)
+        print(f"[{position}/{len(chosen)}] {workload.name}{lack}", file=sys.stderr)
+        if lack:
             continue
-        rows = [row for row in rows if row.workload != name or (row.is_peer and options.no_peers)]
-        finished.discard(name)
         try:
-            for row in _run(name, listed[name], options):
-                rows.append(row)
-                _save(options.out, record, rows, finished, listed)
-            if not options.no_peers:
-                finished.add(name)
+            known = records.updated(known, _measure(workload, options))
         except subprocess.CalledProcessError as error:
+            print(f"{workload.name} failed with exit status {error.returncode}", file=sys.stderr)
             broken = True
-            rows.append(Row(name, "jaxreg", note=f"failed with exit status {error.returncode}"))
-        _save(options.out, record, rows, finished, listed)
-    print(summary([row for row in rows if row.workload in chosen], listed))
-    print(f"\nSaved in {options.out}")
+        else:
+            measured.append(workload)
+            records.write(options.out, known)
+            if options.out == records.STORED:
+                report.rewrite_pages()
+    for kind in ("runs", "goals"):
+        print(report.table(kind, measured, known))
     return int(broken)
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m experiments.benchmarks", description=__doc__)
     add = parser.add_argument
-    add("--only", nargs="+", metavar="PREFIX", help="workloads whose names start so; * is allowed")
+    add("--only", nargs="+", default=["*"], metavar="NAME", help="workloads, groups or patterns")
     add("--list", action="store_true", help="print the workloads' names and stop")
-    add(
-        "--no-peers", action="store_true", help="time jaxreg afresh, against the saved peers' times"
-    )
+    add("--minutes", type=float, default=float("inf"), help="start no workload after so long")
     add("--data", type=Path, metavar="DIR", help="holds colon.csv.gz, gasoline.csv, sachs.csv.gz")
+    add(
+        "--peers",
+        nargs="*",
+        default=[],
+        type=_program,
+        metavar="PROGRAM",
+        help="each an Rscript or a Python; a peer runs in the first that has it, after this Python",
+    )
+    add("--no-peers", action="store_true", help="time jaxreg afresh, and keep the peers' records")
     add("--device", choices=DEVICES, default="cpu")
-    add("--rscript", default="Rscript", metavar="PATH", help="R's Rscript, if not on the PATH")
-    add("--out", type=Path, default=Path("results/benchmarks"), metavar="DIR")
+    add("--out", type=Path, default=records.STORED, metavar="FILE", help="leaves the manual alone")
     return parser.parse_args(argv)
 
 
-def _choose(listed: Mapping[str, Workload], prefixes: Sequence[str] | None) -> list[str]:
-    wanted = set()
-    for prefix in prefixes or [""]:
-        if not (matches := fnmatch.filter(listed, f"{prefix}*")):
-            raise SystemExit(f"error: no workload starts with {prefix}; --list names them")
-        wanted.update(matches)
-    chosen = [name for name in listed if name in wanted]
-    for name in chosen:
-        if (table := listed[name].table) and not table.exists():
-            raise SystemExit(f"error: {name} needs {table}, which does not exist")
-    return chosen
+def _program(name: str) -> str:
+    if not (path := shutil.which(name)):
+        raise argparse.ArgumentTypeError(f"{name} was not found")
+    return os.path.abspath(path)
 
 
-def _run(name: str, workload: Workload, options: argparse.Namespace) -> Iterator[Row]:
-    cores = sorted(os.sched_getaffinity(0)) if _CAN_PIN else []
-    if workload.cores and (options.device != "cpu" or len(cores) < workload.cores):
-        yield Row(name, "jaxreg", note=f"skipped: needs --device cpu and {workload.cores} cores")
-        return
-    data = str(options.data.resolve()) if options.data else ""
-    rscript = os.path.abspath(options.rscript) if os.sep in options.rscript else options.rscript
-    command = [sys.executable, "-m", f"{__package__}.worker", name, options.device, data]
-    command += [] if options.no_peers else [rscript]
-    root = Path(__file__).resolve().parents[2]
+def _lack(workload: Workload, options: argparse.Namespace) -> str:
+    """Why the workload cannot run here, if it cannot."""
+    if workload.table:
+        file = datasets.TABLES[workload.table].file
+        if not (options.data and (options.data / file).exists()):
+            return f": skipped, needs --data with {file}"
+    if workload.cores and (options.device != "cpu" or len(_cores()) < workload.cores):
+        return f": skipped, needs --device cpu and {workload.cores} cores"
+    if not metadata.version("jax").startswith(workload.jax_series):
+        return f": skipped, needs JAX {workload.jax_series}"
+    return ""
+
+
+def _measure(workload: Workload, options: argparse.Namespace) -> list[Record]:
+    command = [sys.executable, "-P", "-m", f"{__package__}.worker", workload.name]
+    command += [options.device, str(options.data)]
+    command += [] if options.no_peers else [sys.executable, *options.peers]
+    # The clone comes last, so that PYTHONPATH can offer another release of jaxreg.
+    path = [*filter(None, [os.environ.get("PYTHONPATH")]), str(report.ROOT)]
+    environment = os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(path)}
     # A child inherits the cores of the thread that starts it, and hands them on to the peers.
+    cores = _cores()
     _pin(cores[-(workload.cores or 1) :])
-    worker = subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, cwd=root, env=os.environ | _ONE_THREAD
-    )
-    _pin(cores)
-    with worker:
-        for line in worker.stdout or []:
-            yield Row(**json.loads(line))
-    if worker.returncode:
-        raise subprocess.CalledProcessError(worker.returncode, command)
+    try:
+        lines = subprocess.check_output(command, env=environment).splitlines()
+    finally:
+        _pin(cores)
+    return [Record(**json.loads(line)) for line in lines]
+
+
+def _cores() -> list[int]:
+    return sorted(os.sched_getaffinity(0)) if _CAN_PIN else []
 
 
 def _pin(cores: Sequence[int]) -> None:
     if _CAN_PIN:
         os.sched_setaffinity(0, cores)
-
-
-def _resume(out: Path, record: Mapping[str, Any]) -> tuple[list[Row], set[str]]:
-    if not (out / "record.json").exists():
-        out.mkdir(parents=True, exist_ok=True)
-        return [], set()
-    saved = json.loads((out / "record.json").read_text())
-    same = {**saved["environment"], "jaxreg": record["jaxreg"]}
-    if changed := [key for key in record if same.get(key) != record[key]]:
-        raise SystemExit(f"error: {out} was run with another {changed[0]}; choose another --out")
-    return [Row(**row) for row in saved["rows"]], set(saved["finished"])
-
-
-def _save(
-    out: Path,
-    record: Mapping[str, Any],
-    rows: Sequence[Row],
-    finished: set[str],
-    listed: Mapping[str, Workload],
-) -> None:
-    plain = [dataclasses.asdict(row) for row in rows]
-    # Renaming is atomic, so an interruption cannot damage the file that a run resumes from.
-    draft = out / "record.draft"
-    draft.write_text(
-        json.dumps({"environment": record, "finished": sorted(finished), "rows": plain}, indent=1)
-    )
-    draft.replace(out / "record.json")
-    (out / "results.md").write_text(markdown(rows, listed, record), encoding="utf-8")
-    with open(out / "results.csv", "w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, [field.name for field in dataclasses.fields(Row)])
-        writer.writeheader()
-        writer.writerows(plain)
 
 
 if __name__ == "__main__":

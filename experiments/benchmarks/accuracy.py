@@ -1,32 +1,92 @@
 """Optimality checks in NumPy, outside both jaxreg and its peers. Answers arrive flat."""
 
+from typing import Any
+
 import numpy as np
+from scipy import sparse, special
 
 from experiments.benchmarks.cases import Problem
+
+_MEANS: dict[str, Any] = {"gaussian": np.asarray, "binomial": special.expit, "poisson": np.exp}
+
+
+def resampled(problem: Problem) -> tuple[Any, np.ndarray]:
+    """X and y, at the problem's `rows` if it has any."""
+    if "rows" not in problem:
+        return problem["X"], problem["y"]
+    rows = problem["rows"].astype(int)
+    return problem["X"][rows], problem["y"][rows]
+
+
+def spreads(X: Any) -> np.ndarray:
+    """The standard deviations of dense or sparse columns."""
+    if not sparse.issparse(X):
+        return X.std(0)
+    return np.sqrt(np.ravel(X.power(2).mean(0)) - np.ravel(X.mean(0)) ** 2)
 
 
 def lasso_violation(problem: Problem, answer: np.ndarray) -> float:
     """The worst KKT violation along a lasso or elastic-net path, relative to max |Xᵀy|/n."""
-    X, y, lams = problem["X"], problem["y"], problem["lams"][:, None]
-    if "rows" in problem:
-        X, y = X[problem["rows"]], y[problem["rows"]]
+    (X, y), lams = resampled(problem), problem["lams"][:, None]
     l1_ratio, weights = problem.get("l1_ratio", 1.0), problem.get("penalty_weights", 1.0)
     coef = answer.reshape(len(lams), -1)
     descent = (y - coef @ X.T) @ X / len(y) - (1 - l1_ratio) * lams * coef
     return _l1_violation(descent, coef, l1_ratio * lams * weights) / np.abs(y @ X / len(y)).max()
 
 
+def weighted_violation(problem: Problem, answer: np.ndarray) -> float:
+    """The worst KKT violation over λmax of an L1-penalised GLM, with any row `weights`.
+
+    Each of the given penalties has an intercept and then the slopes.
+    """
+    X, y, lams = problem["X"], problem["y"], problem["lams"][:, None]
+    weights = problem.get("weights", np.ones_like(y))
+    shares, fits = weights / weights.sum(), answer.reshape(len(lams), -1)
+    intercept, coef = fits[:, :1], fits[:, 1:]
+    residuals = shares * (y - _MEANS[problem["family"]](intercept + coef @ X.T))
+    worst = np.max([_l1_violation(residuals @ X, coef, lams), np.abs(residuals.sum(1)).max()])
+    return worst / np.abs(shares * (y - shares @ y) @ X).max()
+
+
+def glm_violation(problem: Problem, answer: np.ndarray) -> float:
+    """The worst KKT violation over λmax, along a default path on standardised columns.
+
+    Each λ has an intercept and then the slopes. Groups are runs of adjacent columns.
+    """
+    (X, y), size = resampled(problem), problem["group_size"]
+    offset = problem.get("offset", np.zeros_like(y))
+    units, means = spreads(X), np.ravel(X.mean(0))
+
+    def gradient(fitted: np.ndarray) -> tuple[np.ndarray, float]:
+        slope = (fitted - y) / len(y)
+        return ((X.T @ slope - means * slope.sum()) / units).reshape(-1, size), slope.sum()
+
+    def norms(by_group: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(by_group, axis=1, keepdims=True) / np.sqrt(size)
+
+    lam_max = norms(gradient(np.exp(offset) * y.sum() / np.exp(offset).sum())[0]).max()
+    lams, worst = lam_max * np.geomspace(1, problem["min_ratio"], 100), []
+    for lam, fit in zip(lams, answer.reshape(100, -1), strict=True):
+        by_group, of_intercept = gradient(_MEANS[problem["family"]](X @ fit[1:] + fit[0] + offset))
+        coef = (fit[1:] * units).reshape(-1, size)
+        is_zero = norms(coef) == 0
+        violations = norms(by_group + lam * coef / (norms(coef) + is_zero)) - lam * is_zero
+        worst += [violations.max(), abs(of_intercept)]
+    return np.max(worst) / lam_max
+
+
 def glasso_violation(problem: Problem, answer: np.ndarray) -> float:
-    """The worst KKT violation in Θ⁻¹ − S, with the diagonal penalised."""
-    precision = answer.reshape(problem["cov"].shape)
-    if not np.isfinite(precision).all() or np.linalg.eigvalsh(precision)[0] <= 0:
+    """The worst KKT violation in Θ⁻¹ − S at any of the penalties, with the diagonal penalised."""
+    cov, lams = problem["cov"], problem["lams"][:, None, None]
+    precisions = answer.reshape(len(lams), *cov.shape)
+    if not np.isfinite(precisions).all() or np.linalg.eigvalsh(precisions).min() <= 0:
         return np.inf
-    return _l1_violation(np.linalg.inv(precision) - problem["cov"], precision, problem["lam"])
+    return _l1_violation(np.linalg.inv(precisions) - cov, precisions, lams)
 
 
-def loo_violation(problem: Problem, answer: np.ndarray) -> float:
-    """The worst relative error in ridge's leave-one-out mean squared errors."""
-    return np.abs(answer / problem["loo"] - 1).max()
+def relative_error(problem: Problem, answer: np.ndarray) -> float:
+    """The worst relative error, for a problem that holds its `expected` answer."""
+    return np.abs(answer / problem["expected"].ravel() - 1).max()
 
 
 def ridge_loo(X: np.ndarray, y: np.ndarray, lams: np.ndarray) -> np.ndarray:

@@ -1,52 +1,55 @@
-"""What a workload is made of, and what measuring it yields."""
+"""What a workload is made of."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 ACCURACY = 1e-6
 
-Problem = Mapping[str, np.ndarray]
+# By name: numbers, words, arrays of up to two axes, and sparse matrices.
+Problem = Mapping[str, Any]
+Violation = Callable[[Problem, np.ndarray], float]
 
 
 @dataclass(frozen=True)
 class Run:
-    """One jaxreg program. Later runs of a case are compared with its first.
+    """One jaxreg program. The peers, and a case's later runs, are compared with its first run.
 
     Attributes:
-        name: The row's label.
-        function: What is compiled and timed.
+        name: The label in the tables.
+        function: What is timed.
         args: Its arguments.
         answer: Picks from the result what the case's `violation` checks.
-        at_most: The goal for this run's time, as a multiple of the first run's.
+        jit: Whether to compile the whole function. If not, it is a plain call.
     """
 
     name: str
     function: Callable[..., Any]
-    args: tuple[Any, ...]
+    args: tuple[Any, ...] = ()
     answer: Callable[[Any], Any] | None = None
-    at_most: float | None = None
+    jit: bool = True
 
 
 @dataclass(frozen=True)
 class Peer:
-    """Another program's routine, in peers.R or peers_sklearn.py.
+    """Another package's routine, in peers.R or peers_python.py.
 
     Attributes:
-        name: The routine's name there, and the row's label.
+        name: The routine's name there. Its first word is the package.
         exponent: The search for the loosest tolerance that passes starts at 10**exponent. `None`
             means that the routine runs at its defaults only.
         n_problems: How many problems of a batch to time; the time is scaled up to the whole.
         limit: The seconds after which a call is abandoned.
+        warm_up: Whether a first call imports or compiles something, and so must not be timed.
     """
 
     name: str
     exponent: int | None = None
     n_problems: int | None = None
-    limit: float = 30
+    limit: float = 60
+    warm_up: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,31 +58,35 @@ class Case:
 
     Attributes:
         runs: jaxreg's programs.
-        shared: The arrays that all problems have in common.
+        shared: What all problems have in common.
         batched: The arrays with one slice for each problem.
-        violation: The error of one problem's answer, computed in NumPy.
+        violation: The error of one problem's flat answer, computed in NumPy.
         peers: Other programs, the likely fastest first.
         accuracy: The largest violation at which a time counts.
+        n_checked: If given, only so many problems of a batch have their answers checked.
     """
 
     runs: Sequence[Run]
     shared: Problem = field(default_factory=dict)
     batched: Problem = field(default_factory=dict)
-    violation: Callable[[Problem, np.ndarray], float] | None = None
+    violation: Violation | None = None
     peers: Sequence[Peer] = ()
     accuracy: float = ACCURACY
+    n_checked: int | None = None
 
     @property
     def n_problems(self) -> int:
         """The size of the batch."""
         return max(map(len, self.batched.values()), default=1)
 
-    def worst_violation(self, answers: np.ndarray, n_problems: int) -> float:
+    def worst_violation(self, answers: Any, n_problems: int) -> float | None:
         """The largest violation among the first problems, whose flat answers lie end to end."""
-        assert self.violation is not None
+        if self.violation is None:
+            return None
+        checked = np.asarray(answers, float).reshape(n_problems, -1)[: self.n_checked]
         violations = [
             self.violation({**self.shared, **{k: v[i] for k, v in self.batched.items()}}, answer)
-            for i, answer in enumerate(np.asarray(answers, float).reshape(n_problems, -1))
+            for i, answer in enumerate(checked)
         ]
         return float(np.nan_to_num(np.max(violations), nan=np.inf, posinf=np.inf))
 
@@ -89,44 +96,25 @@ class Workload:
     """A case that is built on demand, in a process of its own.
 
     Attributes:
+        name: What `--only` calls it.
+        title: What the tables call it.
         build: Makes the case.
-        speedup: The goal for the fastest peer's time, or the baseline's, over jaxreg's.
-        over_glmnet: The goal for glmnet's time over jaxreg's.
+        goal: For the fastest accurate peer's time, or the baseline's, over jaxreg's.
+        table: One of `datasets.TABLES`, whose X and y are then the arguments of `build`.
         baseline: Another workload, to stand in for the peers.
         cores: If given, the process may use so many cores and is timed by the wall clock.
-        grows: Whether the runs are a base size, ten times its n and ten times its p.
-        seconds: The goal for jaxreg's time.
-        megabytes: The goal for the process's peak memory.
-        table: The data file that the case reads, if any.
-        title: What the problem is, where the workload's name does not say.
+        jax_series: If given, as in "0.12", the workload runs only with that JAX.
+        own_goal: For the time of the case's second run over that of its first.
+        float32: Whether JAX is left at its default float type.
     """
 
-    build: Callable[[], Case]
-    speedup: float | None = None
-    over_glmnet: float | None = None
+    name: str
+    title: str
+    build: Callable[..., Case]
+    goal: float | None = None
+    table: str | None = None
     baseline: str | None = None
     cores: int | None = None
-    grows: bool = False
-    seconds: float | None = None
-    megabytes: float | None = None
-    table: Path | None = None
-    title: str = ""
-
-
-@dataclass(frozen=True)
-class Row:
-    """One measurement. `counts` says whether its accuracy lets its time be compared."""
-
-    workload: str
-    program: str
-    is_peer: bool = False
-    setting: str = ""
-    seconds: float | None = None
-    violation: float | None = None
-    counts: bool = False
-    compile_seconds: float | None = None
-    peak_mb: float | None = None
-    working_mb: float | None = None
-    at_most: float | None = None
-    version: str = ""
-    note: str = ""
+    jax_series: str = ""
+    own_goal: float | None = None
+    float32: bool = False

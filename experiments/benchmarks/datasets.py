@@ -1,9 +1,25 @@
 """Seeded problems, and real tables."""
 
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse, special
+
+from experiments.benchmarks.accuracy import spreads
+
+
+class Table(NamedTuple):
+    file: str
+    response: str | None
+
+
+TABLES = {
+    "colon": Table("colon.csv.gz", "tumour"),
+    "gasoline": Table("gasoline.csv", "octane"),
+    "sachs": Table("sachs.csv.gz", None),
+}
 
 
 def correlated_rows(n: int, p: int, rng: np.random.Generator | None = None) -> np.ndarray:
@@ -25,6 +41,43 @@ def regression(n: int, p: int) -> tuple[np.ndarray, np.ndarray]:
     X = standardized(correlated_rows(n, p, rng))
     signal = X[:, np.linspace(0, p - 1, 20).astype(int)] @ rng.standard_normal(20)
     return X, standardized(signal + signal.std() / 3 * rng.standard_normal(n))
+
+
+def responses(n: int, p: int, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One X, `count` responses like that of `regression`, and a grid that suits them all."""
+    rng = np.random.default_rng(0)
+    X = standardized(correlated_rows(n, p, rng))
+    signals = X[:, np.linspace(0, p - 1, 20).astype(int)] @ rng.standard_normal((20, count))
+    Y = standardized(signals + signals.std(0) / 3 * rng.standard_normal((n, count))).T
+    return X, np.ascontiguousarray(Y), penalty_grid(X, Y)
+
+
+def row_weights(count: int, n: int) -> np.ndarray:
+    """The weights of a Bayesian bootstrap, none of which is zero."""
+    return np.random.default_rng(1).exponential(size=(count, n))
+
+
+def glm_problem(
+    family: str, n: int, p: int, group_size: int = 1, density: float = 1.0
+) -> dict[str, Any]:
+    """20 true effects. The linear predictor's standard deviation is 2, or 0.7 for counts."""
+    rng = np.random.default_rng(0)
+    if density < 1:
+        X = sparse.random(n, p, density, "csc", random_state=rng, data_rvs=rng.standard_normal)
+    else:
+        X = standardized(correlated_rows(n, p, rng))
+    coef, n_true = np.zeros((p // group_size, group_size)), 20 // group_size
+    true = np.linspace(0, len(coef) - 1, n_true).astype(int)
+    coef[true] = rng.standard_normal((n_true, group_size))
+    signal = X @ (coef.ravel() / spreads(X))
+    signal /= signal.std()
+    problem = {"family": family, "X": X, "group_size": group_size}
+    if family == "binomial":
+        return problem | {"y": 1.0 * (rng.random(n) < special.expit(2 * signal))}
+    if family == "poisson":
+        offset = np.log(rng.uniform(0.5, 2, n))
+        return problem | {"y": 1.0 * rng.poisson(np.exp(0.7 * signal + offset)), "offset": offset}
+    return problem | {"y": signal + rng.standard_normal(n) / 3}
 
 
 def penalty_grid(X: np.ndarray, y: np.ndarray, n_lams: int = 100) -> np.ndarray:
@@ -81,8 +134,9 @@ def spiked_rows(n: int, p: int) -> np.ndarray:
     return X
 
 
-def read_table(path: Path, response: str | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """A table's other columns, and its `response` column (empty if there is none)."""
-    frame = pd.read_csv(path)
+def read(name: str, folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The X and y of one of `TABLES`; y is empty if it has no response."""
+    file, response = TABLES[name]
+    frame = pd.read_csv(folder / file)
     y = frame.pop(response).to_numpy(float) if response else np.zeros(0)
     return np.ascontiguousarray(frame.to_numpy(float)), y

@@ -2,7 +2,7 @@
 
 The tables have the shapes of Hitters (263 × 19), of an expression study (120 × 200) and of five
 years of daily returns (1257 × 40). This file uses only what every release has, so that it can be
-run beside an older one.
+run beside an older one: `PYTHONPATH=OLDER python -P experiments/benchmarks/script.py`.
 """
 
 import json

@@ -1,12 +1,12 @@
-"""Measure one workload in this process, printing each row as a line of JSON."""
+"""Measure one workload in this process, and print its records."""
 
-import dataclasses
-import json
 import resource
 import sys
 import time
+import warnings
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,43 +14,55 @@ import jax
 import numpy as np
 
 import jaxreg
-from experiments.benchmarks.cases import Case, Row, Run
+from experiments.benchmarks import datasets
+from experiments.benchmarks.cases import Case, Run
 from experiments.benchmarks.peers import measure_peers
+from experiments.benchmarks.records import Record
 from experiments.benchmarks.timing import best_time, mean_time
-from experiments.benchmarks.workloads import workloads
-from experiments.runtime import select_device
+from experiments.benchmarks.workloads import matching
+from experiments.runtime import environment, select_device
 
 _STILL_ANSWERS = {jaxreg.Status.RANK_DEFICIENT, jaxreg.Status.EMPTY_COMPONENT}
+# A compiled program that runs for so many seconds is timed by its first run.
+_NEEDS_NO_WARMING = 3
 
 
-def measure(workload: str, case: Case, run: Run, clock: Callable[[], float]) -> Row:
-    """Compile a run, check its answer, and time warm calls on arguments already on the device."""
-    args = jax.device_put(run.args)
+def measure(case: Case, run: Run, clock: Callable[[], float]) -> Record:
+    """Compile a run or make its first plain call, check its answer, and time warm calls."""
+    record, program = Record("", run.name), run.function
+    args = jax.device_put(run.args) if run.jit else run.args
+    if run.jit:
+        start = clock()
+        program = compiled = jax.jit(program).lower(*args).compile()
+        record = replace(record, first_seconds=clock() - start, **_size(compiled))
     start = clock()
-    compiled = jax.jit(run.function).lower(*args).compile()
-    compile_seconds = clock() - start
+    result = jax.block_until_ready(program(*args))
+    elapsed = clock() - start
 
-    result = compiled(*args)
     statuses = _statuses_other_than_ok(result)
     violation = case.worst_violation(run.answer(result), case.n_problems) if run.answer else None
     del result
-    seconds = best_time(lambda: mean_time(lambda: jax.block_until_ready(compiled(*args)), clock))
-    memory = compiled.memory_analysis()
+    seconds = best_time(
+        lambda: mean_time(lambda: jax.block_until_ready(program(*args)), clock),
+        first=elapsed if run.jit and elapsed > _NEEDS_NO_WARMING else None,
+    )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return Row(
-        workload,
-        run.name,
+    return replace(
+        record,
         seconds=seconds,
         violation=violation,
         counts=set(statuses) <= _STILL_ANSWERS and bool((violation or 0) <= case.accuracy),
-        compile_seconds=compile_seconds,
+        first_seconds=record.first_seconds or elapsed,
         peak_mb=peak * (1 if sys.platform == "darwin" else 1024) / 1e6,
-        working_mb=(memory.temp_size_in_bytes + memory.output_size_in_bytes) / 1e6
-        if memory
-        else None,
-        at_most=run.at_most,
         note=", ".join(f"{count} {status.name}" for status, count in statuses.items()),
+        versions=f"jaxreg {jaxreg.__version__}, JAX {jax.__version__}",
     )
+
+
+def _size(compiled: Any) -> dict[str, Any]:
+    memory = compiled.memory_analysis()
+    working = memory.temp_size_in_bytes + memory.output_size_in_bytes
+    return {"kernels": compiled.as_text().count(" fusion("), "working_mb": working / 1e6}
 
 
 def _statuses_other_than_ok(result: Any) -> Counter[jaxreg.Status]:
@@ -59,21 +71,21 @@ def _statuses_other_than_ok(result: Any) -> Counter[jaxreg.Status]:
     return Counter(jaxreg.Status(code) for info in infos for code in np.ravel(info.status) if code)
 
 
-def main(name: str, device: str, data: str, rscript: str | None = None) -> None:
-    """Run jaxreg first, so that peak memory is its own, and then, given `rscript`, the peers."""
-    workload = workloads(Path(data) if data else None)[name]
+def main(name: str, device: str, data: str, *interpreters: str) -> None:
+    """Run jaxreg first, so that peak memory is its own, and then the peers."""
+    (workload,) = matching([name])
+    # Answers are judged by their statuses and violations.
+    warnings.simplefilter("ignore")
     jax.config.update("jax_num_cpu_devices", workload.cores or 1)
     select_device(device, cache=False)
-    case = workload.build()
+    if workload.float32:
+        jax.config.update("jax_enable_x64", False)
+    machine = "{processor}, {system}, {device_kind}, {dtype}".format_map(environment())
+    case = workload.build(*(datasets.read(workload.table, Path(data)) if workload.table else ()))
     clock = time.perf_counter if workload.cores or device != "cpu" else time.process_time
-    for run in case.runs:
-        _emit(measure(name, case, run, clock))
-    for row in measure_peers(name, case, rscript) if rscript else []:
-        _emit(row)
-
-
-def _emit(row: Row) -> None:
-    print(json.dumps(dataclasses.asdict(row)), flush=True)
+    ours = [measure(case, run, clock) for run in case.runs]
+    for record in [*ours, *measure_peers(case, interpreters)]:
+        sys.stdout.buffer.write(replace(record, workload=name, machine=machine).line().encode())
 
 
 if __name__ == "__main__":
