@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_traced_count, require_option
-from jaxreg._core.frames import single_column
+from jaxreg._core.frames import column_at, is_frame, single_column
 from jaxreg._core.results import is_concrete, is_plain, result, static
 from jaxreg._core.validity import NON_NEGATIVE, Rule
 from jaxreg._data.labels import as_codes
@@ -27,13 +27,19 @@ class CovType:
     Attributes:
         name: Static. "classical", "HC0" to "HC3", "cluster" or "HAC".
         clusters: For each row, a number below n that stands for its label; negative for a traced
-            NaN. None unless the name is "cluster".
+            NaN. Shape (n, 1), or (n, 3) for two labels and then their combination. None unless the
+            name is "cluster".
         lags: The longest lag. None unless the name is "HAC".
     """
 
     name: str = static()
     clusters: Any
     lags: Array | None
+
+    @property
+    def is_two_way(self) -> bool:
+        """Whether each row has two labels."""
+        return self.clusters is not None and self.clusters.shape[1] > 1
 
     def padded(self, n_rows: int) -> "CovType":
         """The same for data that have been padded to `n_rows` with rows of weight 0."""
@@ -45,9 +51,10 @@ class CovType:
         """Whether `lags` is at least 0, or the rows that count fill two or more known clusters."""
         if self.clusters is None:
             return jnp.asarray(self.lags is None or self.lags >= 0)
-        lowest = jnp.where(weights > 0, self.clusters, len(weights)).min()
-        highest = jnp.where(weights > 0, self.clusters, _NO_CLUSTER).max()
-        return (lowest != _NO_CLUSTER) & (lowest < highest)
+        is_kept = weights[:, None] > 0
+        lowest = jnp.where(is_kept, self.clusters, len(weights)).min(axis=0)
+        highest = jnp.where(is_kept, self.clusters, _NO_CLUSTER).max(axis=0)
+        return ((lowest != _NO_CLUSTER) & (lowest < highest)).all()
 
 
 def as_cov_type(
@@ -67,7 +74,7 @@ def as_cov_type(
 def require_two_clusters(function: str, cov_type: CovType, data: Any) -> None:
     """In a plain call on `data`, refuse clusters that are all the same."""
     codes = cov_type.clusters
-    if codes is not None and is_plain((data, codes)) and np.ptp(codes) == 0:
+    if codes is not None and is_plain((data, codes)) and not np.ptp(codes, axis=0).all():
         raise ValueError(
             f"{function}: clustered errors need at least 2 clusters, but all rows that count are "
             "in one"
@@ -81,11 +88,38 @@ def _require_exactly_when(cov_type: str, kind: str, name: str, value: Any) -> No
         raise ValueError(f'{name} is only used with cov_type="{kind}", not with "{cov_type}"')
 
 
-def _as_cluster_codes(labels: Any, weights: Array | None, n_rows: int) -> Any:
+def _as_cluster_codes(clusters: Any, weights: Array | None, n_rows: int) -> Any:
+    ways = [_as_one_way(labels, weights, n_rows) for labels in _split_ways(clusters, n_rows)]
+    xp: Any = np if is_concrete(ways) else jnp
+    codes = xp.stack(ways, axis=1)
+    if len(ways) == 1:
+        return codes
+    size = {} if xp is np else {"size": n_rows}
+    both = xp.unique(codes, axis=0, return_inverse=True, **size)[1]
+    return xp.column_stack([codes, both.astype(np.int32)])
+
+
+def _split_ways(clusters: Any, n_rows: int) -> list[Any]:
+    """The one or two columns of labels. A tuple is a single label, and a list is a row."""
+    clusters = single_column(clusters)
+    if isinstance(clusters, list) and clusters and isinstance(clusters[0], list):
+        clusters = np.array(clusters, object)
+    if len(getattr(clusters, "shape", ())) < 2:
+        return [clusters]
+    if clusters.shape != (n_rows, 2):
+        raise ValueError(
+            f"clusters must have shape ({n_rows},), or ({n_rows}, 2) to cluster two ways, not "
+            f"{clusters.shape}"
+        )
+    if is_frame(clusters):
+        return [column_at(clusters, way) for way in range(2)]
+    return list((np.asanyarray(clusters) if is_concrete(clusters) else clusters).T)
+
+
+def _as_one_way(labels: Any, weights: Array | None, n_rows: int) -> Any:
     if isinstance(labels, Array) and not is_concrete(labels):
         codes = as_codes("clusters", labels, n_rows)
         return jnp.where(labels != labels, _NO_CLUSTER, codes)
-    labels = single_column(labels)
     if weights is not None and is_concrete(weights):
         labels = _relabel_deleted_rows(labels, np.asarray(weights) != 0)
     return as_codes("clusters", labels, n_rows)

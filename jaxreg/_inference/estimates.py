@@ -12,13 +12,12 @@ from jaxreg._core.arguments import as_parameter
 from jaxreg._core.compiling import core
 from jaxreg._core.frames import has_index, is_frame
 from jaxreg._core.reporting import warn
-from jaxreg._core.results import Info, Status, bookkeeping, is_concrete, is_on_host
-from jaxreg._data.labels import Named, as_frame, variable_names, warn_if_order_differs
+from jaxreg._core.results import Info, Status, bookkeeping, has_failed, is_concrete, is_on_host
+from jaxreg._data.labels import Named, variable_names, warn_if_order_differs, with_names
 from jaxreg._inference import wald
 from jaxreg._inference.sampling import Sampling
 from jaxreg._inference.summary import (
     cautions,
-    coefficient_columns,
     coefficient_table,
     describe_covariance,
     describe_f_test,
@@ -44,6 +43,11 @@ class Estimates(Named):
     info: Info
     _sampling: Sampling
 
+    @property
+    def n_obs(self) -> Array:
+        """The number of rows of positive weight; 0 if the fit failed."""
+        return bookkeeping(_count_rows, self._sampling.kept, self.df_resid, self.info.status)
+
     def t_test(self, a: Contrasts | None = None, value: ArrayLike = 0) -> TTest:
         """Test aᵀ·params = value against a two-sided alternative.
 
@@ -56,10 +60,12 @@ class Estimates(Named):
             value = as_parameter("value", value, self.params.dtype, (), self.params.shape[-1:])
             value = value if np.ndim(value) == 0 else value[(None,) * self.df_resid.ndim]
             df = self._sampling.df_of_tests(self.df_resid)
-            return bookkeeping(wald.tests_of, self.params, self.stderr, df, value)
+            tests = bookkeeping(wald.tests_of, self.params, self.stderr, df, value)
+            return with_names(tests, tuple(self._labels()))
         contrasts = self._as_contrasts("a", a)
         value = as_parameter("value", value, self.params.dtype, (), contrasts.shape[:-1])
-        return self._for_each_fit(wald.t_test, contrasts, value)
+        tests = self._for_each_fit(wald.t_test, contrasts, value)
+        return with_names(tests, _names_of(a, len(contrasts) if contrasts.ndim > 1 else 1))
 
     def f_test(self, R: Contrasts | None = None, value: ArrayLike = 0) -> FTest:
         """Test R·params = value. The result is NaN if a row of `R` is not estimable.
@@ -90,8 +96,9 @@ class Estimates(Named):
             names: One for each column of X; by default those that the fit remembers.
         """
         self._require_one_concrete_fit("summary")
-        columns = coefficient_columns(self.params, self.t_test(), 0.95)
-        table = coefficient_table(self._labels(names), columns, self.estimable)
+        tests = self.t_test()
+        labels, columns = tests._table(self._labels(names), 0.95)
+        table = coefficient_table(labels, columns, self.estimable, bool(np.isinf(tests.df_resid)))
         covariance = describe_covariance(self._sampling, self.cov_type)
         figures = [
             *self._describe_fit(),
@@ -117,7 +124,7 @@ class Estimates(Named):
             level: The probability that the limits cover.
         """
         self._require_one_concrete_fit("to_frame")
-        return as_frame(coefficient_columns(self.params, self.t_test(), level), self._labels(names))
+        return self.t_test().to_frame(self._labels(names), level=level)
 
     def _describe_fit(self) -> list[str]:
         """The lines of `summary` that belong to the model, such as its R²."""
@@ -187,6 +194,18 @@ def _over_batch(
     for _ in range(df.ndim):
         apply = jax.vmap(apply)
     return apply(sampling, df)
+
+
+def _count_rows(xp: Any, kept: Array, df_resid: Array, status: Array) -> Array:
+    return xp.where(has_failed(status), 0, df_resid + kept.sum(axis=-1, dtype=np.int32))
+
+
+def _names_of(contrasts: Any, count: int) -> tuple[str, ...]:
+    if isinstance(contrasts, str):
+        return (contrasts,)
+    if _are_names(contrasts):
+        return tuple(contrasts)
+    return tuple(f"contrast {i}" for i in range(count))
 
 
 def _has_dependent_rows(matrix: np.ndarray) -> bool:

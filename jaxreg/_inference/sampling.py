@@ -39,7 +39,9 @@ class Sampling:
         intercept: Static. Whether the first parameter is an intercept.
         perfect: Whether the residuals are only rounding. `cov` is then zero.
         cov_rounding: For a robust covariance, how much of each variance may be rounding.
-        cluster_df: For a clustered covariance, the number of clusters less one.
+        cluster_df: For a clustered covariance, the number of clusters less one; with two-way
+            clusters, the smaller such number.
+        normal_df: Infinity, if tests without clusters are z tests.
         n_leverage_one: For a robust covariance, the number of rows, or clusters, of leverage 1.
         leverage_one_span: For HC2 and HC3, the projector onto the directions that depend on them.
     """
@@ -57,6 +59,7 @@ class Sampling:
     perfect: Array | None = dataclasses.field(default=None)
     cov_rounding: Array | None = dataclasses.field(default=None)
     cluster_df: Array | None = dataclasses.field(default=None)
+    normal_df: Array | None = dataclasses.field(default=None)
     n_leverage_one: Array | None = dataclasses.field(default=None)
     leverage_one_span: Array | None = dataclasses.field(default=None)
 
@@ -66,7 +69,7 @@ class Sampling:
 
     def df_of_tests(self, df_resid: Array) -> Array:
         """The degrees of freedom of tests and intervals."""
-        return df_resid if self.cluster_df is None else self.cluster_df
+        return next(df for df in (self.cluster_df, self.normal_df, df_resid) if df is not None)
 
     def at_rows(self, X: Array) -> Array:
         """The centred contrasts that give the fitted values at the rows of X."""

@@ -1,12 +1,13 @@
 """Covariances of estimates that allow for unequal variances and for dependence.
 
-The columns here are orthonormal under the weights, so the bread of each sandwich is the identity.
-A row's score is its weight times its residual times its columns.
+The scores come already multiplied by the bread of the sandwich, the inverse of the information.
+For least squares on columns that are orthonormal under the weights, that is the identity.
 
 Sources: MacKinnon and White (1985) for HC0 to HC3; Cameron and Miller (2015), "A practitioner's
-guide to cluster-robust inference"; Newey and West (1987).
+guide to cluster-robust inference", also for two-way clusters; Newey and West (1987).
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -18,6 +19,7 @@ from jaxreg._core.linalg import epsilon
 from jaxreg._core.loops import unless
 from jaxreg._core.sums import row_product, totals_by_label
 from jaxreg._inference.cov_type import CovType
+from jaxreg._inference.sampling import Sampling
 
 # A cluster that holds this share of a combination's variation leaves next to none in its residuals.
 _NEARLY_ONE = 0.99
@@ -27,49 +29,92 @@ _MOST_POWER_STEPS = 100
 
 
 class FittedRows(NamedTuple):
-    """The rows of a weighted least-squares fit.
+    """The rows of a fit.
 
     Attributes:
+        scores: Each row's term in the estimating equations, times the bread; shape (n, k).
         orthonormal: Columns that are orthonormal under `share`, or zero beyond the rank; (n, k).
-        share: The weights over their sum.
-        residual: The residuals, unweighted.
-        is_kept: Which rows have a positive weight.
-        df: The number of those less the rank, but at least 1, as a float.
+            They give the leverages.
+        share: The weights of the least-squares problem, over their sum.
+        is_kept: Which rows count.
+        df_resid: The number of those less the rank.
     """
 
+    scores: Array
     orthonormal: Array
     share: Array
-    residual: Array
     is_kept: Array
-    df: Array
+    df_resid: Array
 
     @property
     def n(self) -> Array:
         """The number of rows that count, as a float."""
-        return self.is_kept.sum(dtype=jnp.int32).astype(self.df.dtype)
+        return self.is_kept.sum(dtype=jnp.int32).astype(self.share.dtype)
 
     @property
-    def scores(self) -> Array:
-        """Each row's term in the estimating equations, shape (n, k)."""
-        return (self.share * self.residual)[:, None] * self.orthonormal
+    def df(self) -> Array:
+        """`df_resid` as a float to divide by."""
+        return jnp.maximum(self.df_resid, 1).astype(self.share.dtype)
 
 
-class Sandwich(NamedTuple):
-    """A robust covariance of the coordinates. `Sampling` describes the optional fields."""
+class Rounding(NamedTuple):
+    """The most that rounding leaves of an exact fit's mean squared residual, by its two causes."""
+
+    from_arithmetic: Array
+    from_means: Array
+
+
+class _Sandwich(NamedTuple):
+    """A robust covariance of the coordinates. `Sampling` describes the fields that it shares.
+
+    Attributes:
+        subtracted: The variances that were taken off a larger sum to give those of `cov`.
+    """
 
     cov: Array
     n_leverage_one: Array
     cluster_df: Array | None = None
     leverage_one_span: Array | None = None
+    subtracted: Array | float = 0.0
 
 
-def sandwich(cov_type: CovType, rows: FittedRows) -> Sandwich:
-    """The covariance that a `cov_type` other than "classical" names."""
+def with_sandwich(
+    classical: Sampling, cov_type: CovType, rows: FittedRows, rounding: Rounding
+) -> Sampling:
+    """The same estimates with a robust covariance, and how much of that may be rounding."""
+    robust = _sandwich(cov_type, rows)
+    cov = jnp.where(rows.df_resid > 0, robust.cov, jnp.nan)
+    # Within a cluster the errors of arithmetic can all have one sign, and not average out.
+    n_terms = rows.df if robust.cluster_df is None else jnp.maximum(robust.cluster_df, 1)
+    floor = rounding.from_arithmetic / n_terms.astype(cov.dtype) + rounding.from_means / rows.df
+    # A variance that cancels keeps the rounding of the entries that it was summed from.
+    summed = lax.stop_gradient(jnp.diagonal(cov) + robust.subtracted)
+    floor += (16 + 2 * len(cov) ** 0.5) * epsilon(cov) * summed
+    assert classical.perfect is not None
+    return replace(
+        classical,
+        cov=jnp.where(classical.perfect, 0, cov),
+        cov_rounding=jnp.where(classical.perfect, 0, floor),
+        cluster_df=robust.cluster_df,
+        n_leverage_one=robust.n_leverage_one,
+        leverage_one_span=robust.leverage_one_span,
+    )
+
+
+def _sandwich(cov_type: CovType, rows: FittedRows) -> _Sandwich:
+    if cov_type.is_two_way:
+        return _clustered_two_ways(rows, cov_type.clusters)
     if cov_type.clusters is not None:
-        return _clustered(rows, cov_type.clusters)
+        return _clustered(rows, cov_type.clusters[:, 0])
     if cov_type.lags is not None:
         return _newey_west(rows, jnp.maximum(cov_type.lags, 0))
     return _heteroscedastic(rows, cov_type.name)
+
+
+def count_clusters(is_kept: Array, codes: Array) -> Array:
+    """The number of clusters that hold a row that counts."""
+    sizes = jax.ops.segment_sum(is_kept.astype(jnp.int32), codes, len(codes))
+    return (sizes > 0).sum(dtype=jnp.int32)
 
 
 def one_minus_leverage(orthonormal: Array, share: Array) -> Array:
@@ -79,7 +124,7 @@ def one_minus_leverage(orthonormal: Array, share: Array) -> Array:
     return jnp.where(complement > rounding, complement, 0)
 
 
-def _heteroscedastic(rows: FittedRows, kind: str) -> Sandwich:
+def _heteroscedastic(rows: FittedRows, kind: str) -> _Sandwich:
     """HC0 to HC3. The last two leave out rows of leverage 1, whose terms are 0/0."""
     Q, complement = rows.orthonormal, one_minus_leverage(rows.orthonormal, rows.share)
     fitted_exactly = complement == 0
@@ -87,29 +132,41 @@ def _heteroscedastic(rows: FittedRows, kind: str) -> Sandwich:
     divisor = (
         rows.df / rows.n if kind == "HC1" else complement ** {"HC0": 0, "HC2": 1, "HC3": 2}[kind]
     )
-    variances = jnp.where(fitted_exactly, 0, (rows.share * rows.residual) ** 2 / divisor)
-    cov = row_product(Q, variances[:, None] * Q)
+    inflation = jnp.where(fitted_exactly, 0, 1 / divisor)
+    cov = row_product(rows.scores, inflation[:, None] * rows.scores)
     count = fitted_exactly.sum(dtype=jnp.int32)
     if kind in ("HC0", "HC1"):
-        return Sandwich(cov, n_leverage_one=count)
+        return _Sandwich(cov, n_leverage_one=count)
 
     # Weighted rows of leverage 1 are orthonormal, so their outer products add to a projector.
     Q, weights = lax.stop_gradient((Q, jnp.where(fitted_exactly, rows.share, 0)))
     span = unless(count == 0, lambda: Q.T @ (weights[:, None] * Q), jnp.zeros_like(cov))
-    return Sandwich(cov, n_leverage_one=count, leverage_one_span=span)
+    return _Sandwich(cov, n_leverage_one=count, leverage_one_span=span)
 
 
-def _clustered(rows: FittedRows, codes: Array) -> Sandwich:
+def _clustered(rows: FittedRows, codes: Array) -> _Sandwich:
     """Sum the rows' scores within clusters, whose `codes` are below the number of rows."""
     totals = totals_by_label(rows.scores, codes, len(codes))
-    sizes = jax.ops.segment_sum(rows.is_kept.astype(jnp.int32), codes, len(codes))
-    n_clusters = (sizes > 0).sum(dtype=jnp.int32)
+    n_clusters = count_clusters(rows.is_kept, codes)
     G = jnp.maximum(n_clusters, 2).astype(totals.dtype)
     correction = G / (G - 1) * (rows.n - 1) / rows.df
-    return Sandwich(
+    return _Sandwich(
         row_product(totals, totals) * correction,
         n_leverage_one=_count_clusters_of_leverage_one(rows.orthonormal, rows.share, codes),
         cluster_df=n_clusters - 1,
+    )
+
+
+def _clustered_two_ways(rows: FittedRows, codes: Array) -> _Sandwich:
+    """Add the covariances by each label, and take off that by both, which they count twice."""
+    each = lax.map(lambda codes: _clustered(rows, codes), codes.T)
+    assert each.cluster_df is not None
+    first, second, both = each.cov
+    return _Sandwich(
+        first + second - both,
+        n_leverage_one=each.n_leverage_one[0] + each.n_leverage_one[1],
+        cluster_df=each.cluster_df.min(),
+        subtracted=jnp.diagonal(both),
     )
 
 
@@ -151,7 +208,7 @@ def _count_clusters_of_leverage_one(orthonormal: Array, share: Array, codes: Arr
     return lax.while_loop(unfinished, multiply, start).has_leverage_one.sum(dtype=jnp.int32)
 
 
-def _newey_west(rows: FittedRows, lags: Array) -> Sandwich:
+def _newey_west(rows: FittedRows, lags: Array) -> _Sandwich:
     """Weight the autocovariance at lag j by 1 − j/(lags + 1), once deleted rows are closed up.
 
     Two rows that are j apart lie together in lags + 1 − j windows of lags + 1 rows. So the sum is
@@ -167,7 +224,7 @@ def _newey_west(rows: FittedRows, lags: Array) -> Sandwich:
     overhanging = jnp.where((row >= n - lags)[:, None], before[-1:] - before[:-1], 0)
     products = row_product(ending_here, ending_here) + overhanging.T @ overhanging
     fitted_exactly = one_minus_leverage(rows.orthonormal, rows.share) == 0
-    return Sandwich(
+    return _Sandwich(
         products / (lags.astype(scores.dtype) + 1),
         n_leverage_one=fitted_exactly.sum(dtype=jnp.int32),
     )

@@ -4,7 +4,7 @@ import numpy as np
 from jax import Array
 
 from jaxreg._inference.sampling import Sampling
-from jaxreg._inference.wald import FTest, TTest
+from jaxreg._inference.wald import FTest
 
 _TITLES_AND_STYLES = {
     "estimate": ("estimate", ".6g"),
@@ -16,21 +16,15 @@ _TITLES_AND_STYLES = {
 }
 
 
-def coefficient_columns(params: Array, test: TTest, level: float) -> dict[str, np.ndarray]:
-    """Each parameter's estimate, test and limits."""
-    lower, upper = np.asarray(test.interval(level)).T
-    columns = (params, test.stderr, test.statistic, test.p_value, lower, upper)
-    return dict(zip(_TITLES_AND_STYLES, map(np.asarray, columns), strict=True))
-
-
 def coefficient_table(
-    labels: list[str], columns: dict[str, np.ndarray], estimable: Array
+    labels: list[str], columns: dict[str, np.ndarray], estimable: Array, is_normal: bool
 ) -> list[str]:
-    """The lines of a table of `coefficient_columns` at the level 0.95."""
+    """The lines of a table of the columns of `to_frame` at the level 0.95."""
     width = max(map(len, labels))
     lines = [label.ljust(width) for label in ["", *labels]]
     for name, values in columns.items():
         title, style = _TITLES_AND_STYLES[name]
+        title = "z" if is_normal and title == "t" else title
         cells = [title, *(format(value, style) for value in values.tolist())]
         width = max(map(len, cells)) + 2
         lines = [line + cell.rjust(width) for line, cell in zip(lines, cells, strict=True)]
@@ -42,8 +36,10 @@ def describe_f_test(test: FTest) -> list[str]:
     """A line for the test of all the slopes, unless there are none."""
     if int(test.df_num) == 0:
         return []
-    degrees = f"{int(test.df_num)} and {int(test.df_resid)} degrees of freedom"
-    return [f"F {float(test.statistic):.4g} on {degrees}, p {float(test.p_value):.3g}"]
+    statistic, df_num, p = float(test.statistic), int(test.df_num), f"p {float(test.p_value):.3g}"
+    if np.isinf(test.df_resid):
+        return [f"Wald chi-squared {statistic * df_num:.4g} on {df_num} degrees of freedom, {p}"]
+    return [f"F {statistic:.4g} on {df_num} and {int(test.df_resid)} degrees of freedom, {p}"]
 
 
 def describe_covariance(sampling: Sampling, cov_type: str) -> str:
@@ -69,14 +65,15 @@ def cautions(sampling: Sampling, cov_type: str, n_lost: int) -> list[str]:
     if count and not is_clustered:
         rows = "1 row has" if count == 1 else f"{count} rows have"
         outcome = "too small, or NaN" if sampling.leverage_one_span is None else "NaN"
+        hint = ". ols_diagnostics gives the leverages" if sampling.normal_df is None else ""
         found.append(
             f"{rows} leverage 1, and so no residual. The {cov_type} errors that depend on such "
-            f"a row are {outcome}; the others stand. ols_diagnostics gives the leverages"
+            f"a row are {outcome}; the others stand{hint}"
         )
     elif n_lost:
         found.append(
-            f"the {cov_type} covariance is singular, and {n_lost} of the standard errors would "
-            "be only rounding, so they are NaN"
+            f"the {cov_type} covariance is singular or indefinite: {n_lost} of the variances "
+            "would be only rounding, or with two-way clusters negative, so their errors are NaN"
         )
     n_slopes = sampling.count_slopes()
     if sampling.cluster_df is not None and (df := int(sampling.cluster_df)) < n_slopes:

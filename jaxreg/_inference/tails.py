@@ -2,8 +2,9 @@
 
 `jax.scipy.special.betainc` takes an argument that rounds to 1 when the degrees of freedom are
 many. Here the incomplete beta function is written in the F statistic itself, so nothing cancels.
-All functions broadcast, and give NaN unless the degrees of freedom are positive. NumPy arrays go
-to SciPy in float64, which compiles nothing.
+All functions broadcast, and give NaN unless the degrees of freedom are positive. Those of the
+denominator may be infinite, which gives z and χ² tests. NumPy arrays go to SciPy in float64, which
+compiles nothing.
 """
 
 import math
@@ -20,6 +21,8 @@ from scipy import special
 from jaxreg._core.derivatives import again, implicit
 from jaxreg._core.linalg import epsilon
 
+# At this many degrees of freedom, t and the normal differ by less than rounding.
+_AS_GOOD_AS_INFINITE = 1e18
 _MAX_TERMS = 100_000
 _MAX_NEWTON_STEPS = 50
 _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
@@ -44,8 +47,10 @@ class _Lentz(NamedTuple):
 def f_tail(statistic: Array, df_num: Array | int, df_den: Array | int) -> Array:
     """P(F > statistic), differentiable in the statistic."""
     if _is_numpy(statistic):
-        return special.fdtrc(df_num, df_den, statistic.astype(float)).astype(statistic.dtype)
-    halves = (jnp.asarray(df, statistic.dtype) / 2 for df in (df_den, df_num))
+        f = statistic.astype(float)
+        in_the_limit, tail = special.chdtrc(df_num, df_num * f), special.fdtrc(df_num, df_den, f)
+        return np.where(np.isinf(df_den), in_the_limit, tail).astype(statistic.dtype)
+    halves = (_finite_df(df, statistic) / 2 for df in (df_den, df_num))
     a, b = (jnp.where(half > 0, half, jnp.nan) for half in halves)
     return _tail(*jnp.broadcast_arrays(statistic, a, b))
 
@@ -58,8 +63,10 @@ def t_tails(statistic: Array, df: Array | int) -> Array:
 def t_critical(alpha: Array, df: Array | int) -> Array:
     """The t > 0 whose two tails hold probability `alpha`; NaN unless 0 < alpha < 1."""
     if _is_numpy(alpha):
-        return -special.stdtrit(df, alpha.astype(float) / 2).astype(alpha.dtype)
-    alpha, df = jnp.broadcast_arrays(alpha, jnp.asarray(df, alpha.dtype))
+        tail = alpha.astype(float) / 2
+        quantile = np.where(np.isinf(df), special.ndtri(tail), special.stdtrit(df, tail))
+        return -quantile.astype(alpha.dtype)
+    alpha, df = jnp.broadcast_arrays(alpha, _finite_df(df, alpha))
     fixed = lax.stop_gradient(jnp.where((alpha > 0) & (alpha < 1), alpha, jnp.nan))
 
     def unsettled(state: _Newton) -> Array:
@@ -77,6 +84,10 @@ def t_critical(alpha: Array, df: Array | int) -> Array:
     start = _Newton(guess, jnp.ones_like(guess), jnp.zeros((), jnp.int32))
     t = lax.while_loop(unsettled, newton_step, start).t
     return implicit(_excess_tails, _invert_excess_tails, t, (alpha, df))
+
+
+def _finite_df(df: Array | int, like: Array) -> Array:
+    return jnp.minimum(jnp.asarray(df, like.dtype), _AS_GOOD_AS_INFINITE)
 
 
 def _is_numpy(x: Any) -> bool:

@@ -1,6 +1,8 @@
 """Wald tests and confidence limits for linear contrasts of the parameters."""
 
-from typing import Any
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,13 +12,19 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxreg._core.arguments import as_parameter
 from jaxreg._core.factorisations import cholesky, qr_triangle, solve_lower
 from jaxreg._core.linalg import epsilon
-from jaxreg._core.results import Batchable, bookkeeping, is_concrete, result
+from jaxreg._core.results import Batchable, Info, bookkeeping, is_concrete, result
+from jaxreg._data.labels import Named, as_frame, on_host_for_frame, variable_names
 from jaxreg._inference.sampling import Sampling
 from jaxreg._inference.tails import f_tail, t_critical, t_tails
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+COLUMNS = ("estimate", "stderr", "t", "p", "lower", "upper")
+
 
 @result
-class TTest(Batchable):
+class TTest(Named):
     """Two-sided t tests of contrasts aᵀβ = value.
 
     All but `estimate` are NaN for a contrast that is not estimable, or whose robust variance is
@@ -27,7 +35,10 @@ class TTest(Batchable):
         stderr: Its standard error.
         statistic: (estimate − value)/stderr.
         p_value: The probability of a statistic at least as large in size.
-        df_resid: The degrees of freedom; with clusters, one fewer than their number.
+        df_resid: The degrees of freedom; with clusters, one fewer than their number. They are
+            infinite for a z test.
+        info: The status of `lasso_test` or `edge_test`. None for the tests of a fit, which has
+            its own.
     """
 
     estimate: Array
@@ -35,6 +46,8 @@ class TTest(Batchable):
     statistic: Array
     p_value: Array
     df_resid: Array
+    info: Info | None = None
+    _is_of_edges: bool = dataclasses.field(default=False, metadata={"static": True})
 
     def interval(self, level: ArrayLike = 0.95) -> Array:
         """Confidence limits for each contrast, with lower and upper on a new last axis.
@@ -43,6 +56,49 @@ class TTest(Batchable):
             level: The probability of coverage.
         """
         return bookkeeping(_limits_of_tests, self, as_level(level, self.estimate.dtype))
+
+    def to_frame(
+        self, names: Sequence[str] | None = None, *, level: float = 0.95
+    ) -> "pd.DataFrame":
+        """A pandas frame with a row for each test.
+
+        Its columns are estimate, stderr, t, p, and the confidence limits lower and upper. The rows
+        of `loading_test` are pairs of a variable and a component. Those of `edge_test` are pairs
+        of variables, each pair once.
+
+        Args:
+            names: One for each test, or for each variable of the pairs; by default those that the
+                result remembers.
+            level: The probability that the limits cover.
+        """
+        rows, columns = self._table(names, level)
+        if np.ndim(self.estimate) < 2:
+            return as_frame(columns, rows)
+        frame = as_frame(columns, [variable for variable, _ in rows])
+        frame["neighbour" if self._is_of_edges else "component"] = [second for _, second in rows]
+        return frame.set_index(frame.columns[-1], append=True)
+
+    def _table(
+        self, names: Sequence[str] | None, level: float
+    ) -> tuple[list[Any], dict[str, np.ndarray]]:
+        """The name of each test, or its pair of names, and the columns of `to_frame`."""
+        on_host = on_host_for_frame(self)
+        if self._batch_shape():
+            raise TypeError("this is a batch of results; pick one with tests[i]")
+        lower, upper = np.moveaxis(np.asarray(on_host.interval(level)), -1, 0)
+        fields = (on_host.estimate, on_host.stderr, on_host.statistic, on_host.p_value)
+        columns = dict(zip(COLUMNS, np.atleast_1d(*fields, lower, upper), strict=True))
+        shape = columns["estimate"].shape
+        labels = variable_names(self, names, shape[0])
+        if len(shape) == 1:
+            return labels, columns
+        if self._is_of_edges:
+            (first, second), others = np.triu_indices(shape[0], 1), labels
+        else:
+            first, second = np.indices(shape).reshape(2, -1)
+            others = [f"PC{j + 1}" for j in range(shape[1])]
+        pairs = [(labels[i], others[j]) for i, j in zip(first, second, strict=True)]
+        return pairs, {title: column[first, second] for title, column in columns.items()}
 
 
 @result
@@ -53,7 +109,8 @@ class FTest(Batchable):
         statistic: The Wald statistic over `df_num`.
         p_value: The probability of a statistic at least as large.
         df_num: The number of contrasts.
-        df_resid: The degrees of freedom of the denominator.
+        df_resid: The degrees of freedom of the denominator. If they are infinite, this is the χ²
+            test of `statistic`·`df_num`.
     """
 
     statistic: Array

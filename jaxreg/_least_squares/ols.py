@@ -45,7 +45,8 @@ def ols(
             row of leverage 1 are NaN.
         clusters: Each row's cluster, shape (n,): numbers, which may be traced, or text,
             categories, dates or tuples. With G clusters the covariance is multiplied by
-            G/(G − 1)·(n − 1)/(n − rank), and tests have G − 1 degrees of freedom.
+            G/(G − 1)·(n − 1)/(n − rank), and tests have G − 1 degrees of freedom. Shape (n, 2)
+            clusters two ways, as by firm and by year; G is then the smaller count.
         lags: The longest lag of "HAC", a whole number from 0. Rows must be in the order of time.
 
     Returns:

@@ -15,7 +15,7 @@ from jaxreg._core.sums import nearest_power_of_two, row_product, total
 from jaxreg._data.design import Design, Sample, make_design
 from jaxreg._inference.cov_type import CovType
 from jaxreg._inference.sampling import Sampling
-from jaxreg._inference.sandwich import FittedRows, sandwich
+from jaxreg._inference.sandwich import FittedRows, Rounding, with_sandwich
 from jaxreg._least_squares.certificate import needs_objective_check, residuals_at
 from jaxreg._least_squares.ols_fit import OLSFit
 from jaxreg._least_squares.whitening import Whitened, whiten
@@ -41,13 +41,6 @@ class _Projection(NamedTuple):
     total_square: Array
 
 
-class _Rounding(NamedTuple):
-    """The most that rounding leaves of an exact fit's mean square, by its two causes."""
-
-    from_arithmetic: Array
-    from_means: Array
-
-
 @core
 def fit_ols(sample: Sample, cov_type: CovType, *, fallback: bool) -> OLSFit:
     """Project y on the columns, and describe the sampling distribution of the result."""
@@ -65,7 +58,7 @@ def fit_ols(sample: Sample, cov_type: CovType, *, fallback: bool) -> OLSFit:
     rounding = _rounding_of_exact_fit(design, whitened, projection, coef)
     sampling = _classical_sampling(design, whitened, projection, rounding, df, sample.intercept)
     if cov_type.name != "classical":
-        sampling = _robust_sampling(sampling, cov_type, design, projection, rounding, df)
+        sampling = with_sandwich(sampling, cov_type, _fitted_rows(design, projection, df), rounding)
     valid = design.valid & cov_type.is_valid(design.weights)
     info = _certify(design, whitened, coef, valid, full_rank=rank == len(coef), fallback=fallback)
     values = {
@@ -125,7 +118,7 @@ def _classical_sampling(
     design: Design,
     whitened: Whitened,
     projection: _Projection,
-    rounding: _Rounding,
+    rounding: Rounding,
     df: Array,
     intercept: bool,
 ) -> Sampling:
@@ -152,40 +145,14 @@ def _classical_sampling(
     )
 
 
-def _robust_sampling(
-    classical: Sampling,
-    cov_type: CovType,
-    design: Design,
-    projection: _Projection,
-    rounding: _Rounding,
-    df: Array,
-) -> Sampling:
-    """The same estimates with a sandwich covariance, and how much of that may be rounding."""
-    spare = jnp.maximum(df, 1).astype(projection.unit.dtype)
-    rows = FittedRows(
-        projection.orthonormal, design.share, projection.residual, design.weights > 0, spare
-    )
-    robust = sandwich(cov_type, rows)
-    cov = jnp.where(df > 0, robust.cov, jnp.nan)
-    # Within a cluster the errors of arithmetic can all have one sign, and not average out.
-    n_terms = spare if robust.cluster_df is None else jnp.maximum(robust.cluster_df, 1)
-    floor = rounding.from_arithmetic / n_terms.astype(cov.dtype) + rounding.from_means / spare
-    # A variance that cancels keeps the rounding of the entries that it was summed from.
-    floor += (16 + 2 * len(cov) ** 0.5) * epsilon(cov) * lax.stop_gradient(jnp.diagonal(cov))
-    assert classical.perfect is not None
-    return replace(
-        classical,
-        cov=jnp.where(classical.perfect, 0, cov),
-        cov_rounding=jnp.where(classical.perfect, 0, floor),
-        cluster_df=robust.cluster_df,
-        n_leverage_one=robust.n_leverage_one,
-        leverage_one_span=robust.leverage_one_span,
-    )
+def _fitted_rows(design: Design, projection: _Projection, df: Array) -> FittedRows:
+    scores = (design.share * projection.residual)[:, None] * projection.orthonormal
+    return FittedRows(scores, projection.orthonormal, design.share, design.weights > 0, df)
 
 
 def _rounding_of_exact_fit(
     design: Design, whitened: Whitened, projection: _Projection, coef: Array
-) -> _Rounding:
+) -> Rounding:
     """Bound the mean square that the residuals would have if y were exactly linear in X.
 
     One rounding moves a number by about a quarter of epsilon. Data are rounded once or twice with
@@ -196,7 +163,7 @@ def _rounding_of_exact_fit(
     means = design.x_mean * coef / projection.unit
     centred = (8 + len(coef) / 2) * (projection.total_square + total(terms**2))
     uncentred = (1 + len(coef) / 8) * ((design.y_mean / projection.unit) ** 2 + total(means**2))
-    return _Rounding(epsilon(coef) ** 2 * centred, epsilon(coef) ** 2 * uncentred)
+    return Rounding(epsilon(coef) ** 2 * centred, epsilon(coef) ** 2 * uncentred)
 
 
 def _certify(

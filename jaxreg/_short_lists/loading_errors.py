@@ -11,6 +11,8 @@ The estimate is aₘⱼ/cⱼ. Its variance is qₘⱼ/cⱼ², plus a term for th
 into each other (Anderson, 1963).
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -22,7 +24,7 @@ from jaxreg._core.linalg import nonzero_or_one, safe_sqrt
 from jaxreg._core.reporting import require_valid
 from jaxreg._core.results import has_failed
 from jaxreg._core.validity import all_valid
-from jaxreg._data.labels import warn_if_columns_differ
+from jaxreg._data.labels import column_names, warn_if_columns_differ, with_names
 from jaxreg._data.moments import PaddedRows, centred_rows, padded, row_count
 from jaxreg._inference.tails import t_tails
 from jaxreg._inference.wald import TTest
@@ -69,7 +71,8 @@ def loading_test(fit: PCAFit, X: ArrayLike) -> TTest:
             f"freedom left for the noise; X has {len(rows)}"
         )
     require_valid("loading_test", X=rows)
-    return _loading_test(padded(rows, fit), fit.loadings, fit.scale, fit.info.status)
+    tests = _loading_test(padded(rows, fit), fit.loadings, fit.scale, fit.info.status)
+    return with_names(tests, fit.names or column_names(X))
 
 
 @core
@@ -87,7 +90,9 @@ def _loading_test(
     stderr = safe_sqrt(variance)
     statistic = estimate / nonzero_or_one(stderr)
     tests = {"stderr": stderr, "statistic": statistic, "p_value": t_tails(statistic, df)}
-    fields = {name: jnp.where(estimable[:, None], x, jnp.nan).T for name, x in tests.items()}
+    fields: dict[str, Any] = {
+        name: jnp.where(estimable[:, None], x, jnp.nan).T for name, x in tests.items()
+    }
     failed = has_failed(status) | ~all_valid(X=rows_and_mask(table)[0])
     fields = nan_where(failed, {"estimate": estimate.T, **fields}, (table, loadings))
     return TTest(**fields, df_resid=df.astype(jnp.int32))

@@ -10,12 +10,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
-from jaxreg._core.arguments import as_static_count, require_key
+from jaxreg._core.arguments import as_parameter, as_static_count, require_key
 from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import not_differentiable
-from jaxreg._core.reporting import ConvergenceWarning, FailedFitWarning, warn
-from jaxreg._core.results import Info, Status, count_statuses, has_failed, is_concrete, result
+from jaxreg._core.reporting import ConvergenceWarning, FailedFitWarning, require_valid, warn
+from jaxreg._core.results import (
+    Info,
+    Status,
+    bookkeeping,
+    count_statuses,
+    has_failed,
+    is_concrete,
+    result,
+)
+from jaxreg._core.validity import Rule
 from jaxreg._data.labels import (
     Named,
     Names,
@@ -35,6 +45,7 @@ if TYPE_CHECKING:
 
 _ESTIMATES = ("loadings", "precision", "coef")
 _FAILURES = (Status.INVALID_INPUT, Status.NO_SOLUTION)
+_THRESHOLD = Rule(lambda x: (x > 0.5) & (x <= 1), "above 0.5 and at most 1")
 _NO_DERIVATIVE = "selection frequencies are counts, and have no derivative"
 
 
@@ -57,6 +68,37 @@ class Stability(Named):
 
     def _batch_shape(self) -> tuple[int, ...]:
         return np.shape(self.n_failed)
+
+    def false_selections(self, threshold: ArrayLike = 0.6) -> Array:
+        """A bound on the expected number of irrelevant variables whose frequency reaches a level.
+
+        It is Meinshausen and Bühlmann's q²/((2·threshold − 1)p), where a refit selects q of p
+        variables, or edges, on average. It assumes independent rows, that all irrelevant variables
+        are equally likely to be selected, and that the fit does no worse than picking at random.
+        An irrelevant variable that is correlated with a relevant one breaks the second assumption.
+
+        Args:
+            threshold: The least frequency of a stable variable; above 0.5 and at most 1.
+
+        Returns:
+            One number; or one for each λ of a path, or for each component. Each holds for its own
+            λ or component, and not for their union. It is often far above the true number.
+        """
+        level = as_parameter("threshold", threshold, self.frequency.dtype)
+        require_valid("false_selections", {"threshold": _THRESHOLD}, threshold=level)
+        model, n_leading = chosen_model(self.fit), len(self._batch_shape())
+
+        def bound(xp: Any, frequency: Array, level: Array) -> Array:
+            p = frequency.shape[n_leading]
+            if hasattr(model, "precision"):
+                q, p = xp.triu(frequency, 1).sum(axis=(-2, -1)), max(p * (p - 1) // 2, 1)
+            elif hasattr(model, "coef") and frequency.ndim > n_leading + 1:
+                q = frequency.max(axis=-1).sum(axis=-1)  # A variable enters for all responses.
+            else:
+                q = frequency.sum(axis=n_leading)
+            return xp.where(_THRESHOLD.holds(level), q * q / ((2 * level - 1) * p), xp.nan)
+
+        return bookkeeping(bound, self.frequency, level)
 
     def to_frame(self, names: Sequence[str] | None = None) -> "pd.DataFrame":
         """A pandas frame of the frequencies, with a row for each variable.

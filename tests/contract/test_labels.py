@@ -217,7 +217,7 @@ def test_a_missing_part_of_a_label_is_announced(gap):
 def test_the_advice_on_several_columns_fits_the_argument():
     two = np.c_[CODES, CODES % 2]
     for advice, call in [
-        ("not two-way clustering", lambda: jaxreg.ols(X, Y, cov_type="cluster", clusters=two)),
+        ("not two-way clustering", lambda: jaxreg.make_folds(KEY, 50, 2, clusters=two)),
         (r"list\(zip\(a, b\)\)", lambda: jaxreg.make_folds(KEY, 50, 2, strata=pl.DataFrame(two))),
         ("weights=trials", lambda: jaxreg.glm(X, two, 0.1, family="binomial")),
         ("one call for each", lambda: jaxreg.cross_validate(KEY, max, Y, 2, folds=two)),

@@ -60,6 +60,61 @@ def test_a_deleted_row_needs_no_cluster_and_a_deleted_cluster_does_not_count():
     assert_same_inference(fit, theirs, X[:3])
 
 
+def test_two_way_clusters_equal_statsmodels():
+    panel = grunfeld.load_pandas().data
+    rows, labels = panel[["value", "capital"]], panel[["firm", "year"]]
+    codes = labels.apply(lambda column: pd.factorize(column)[0]).to_numpy()
+    fit = clustered(labels, rows, panel.invest)
+    theirs = by_statsmodels(rows, panel.invest, 1.0, "cluster", groups=codes)
+    assert_same_inference(fit, theirs, rows[:3])
+    assert (fit.n_obs, fit.t_test().df_resid) == (220, 10)
+
+
+def test_two_way_clusters_may_be_any_table_and_deleted_rows_need_none():
+    codes = np.c_[GROUPS, np.arange(50) // 4 % 7]  # Some rows share both labels.
+    rows, y = X[:, :2] + codes, Y + np.sin(codes).sum(axis=1) * 5
+    theirs = by_statsmodels(rows[KEPT], y[KEPT], WEIGHTS[KEPT], "cluster", groups=codes[KEPT])
+
+    def fit(labels):
+        return clustered(labels, rows, y, weights=WEIGHTS)
+
+    with_gaps = np.where(KEPT[:, None], codes, np.nan)
+    for labels in (with_gaps, codes.astype(str).tolist(), pl.DataFrame(codes)):
+        assert_allclose(fit(labels).cov, theirs.cov_params(), rtol=1e-9)
+    lanes = np.stack([with_gaps, with_gaps * [1, 0], np.roll(with_gaps, 1, axis=0)])
+    traced = jax.device_get(jax.jit(jax.vmap(fit))(lanes))
+    assert_allclose(traced.cov[0], theirs.cov_params(), rtol=1e-9)
+    assert traced.info.status.tolist() == [Status.OK, *[Status.INVALID_INPUT] * 2]
+    assert traced.n_obs.tolist() == [KEPT.sum(), 0, 0]
+
+
+def test_a_negative_two_way_variance_is_nan():
+    codes = np.c_[np.arange(48) % 4, np.arange(48) // 12]
+    # On a chessboard the residuals cancel along rows and along columns, but not within a square.
+    y = (-1.0) ** codes.sum(axis=1) + X[:48, 2] / 100
+    with pytest.warns(UserWarning, match="two-way clusters negative"):
+        fit = clustered(codes, X[:48, :2], y)
+    variances = np.diag(by_statsmodels(X[:48, :2], y, 1.0, "cluster", groups=codes).cov_params())
+    assert_array_equal(np.isnan(fit.stderr), variances < 0)
+
+
+def test_tests_have_names_and_a_frame():
+    fit = ols(pd.DataFrame(X, columns=list("abcde")), Y)
+    theirs = by_statsmodels(X, Y, 1.0, "nonrobust")
+    frame = fit.t_test().to_frame(level=0.9)
+    assert list(frame.index) == ["intercept", *"abcde"]
+    assert_allclose(
+        frame,
+        np.c_[theirs.params, theirs.bse, theirs.tvalues, theirs.pvalues, theirs.conf_int(0.1)],
+    )
+    assert_allclose(fit.t_test("b").to_frame(level=0.9).loc["b"], frame.loc["b"])
+    assert fit.t_test(["e", "a"]).names == ("e", "a")
+    assert fit.t_test(np.eye(6)[:2]).names == ("contrast 0", "contrast 1")
+    batch = jax.tree.map(lambda leaf: np.stack([leaf] * 6), fit.t_test())
+    with pytest.raises(TypeError, match="pick one"):
+        batch.to_frame()
+
+
 @pytest.mark.parametrize("lags", [0, 1, 4, 41])
 def test_newey_west_equals_statsmodels_once_deleted_rows_are_closed_up(lags):
     fit = ols(X, Y, weights=WEIGHTS, cov_type="HAC", lags=lags)
@@ -152,6 +207,8 @@ def test_bad_clusters_and_lags_are_named():
         "at least 2 clusters": lambda: clustered(KEPT, weights=WEIGHTS),
         "no label in row 0": lambda: clustered([None, *GROUPS[1:]]),
         r"clusters must have shape \(50,\)": lambda: clustered(GROUPS[1:], weights=WEIGHTS),
+        "to cluster two ways": lambda: clustered(np.c_[GROUPS, GROUPS, GROUPS]),
+        "all rows that count are in one": lambda: clustered(np.c_[GROUPS, 0 * GROUPS]),
         "needs clusters=": lambda: clustered(None),
         'only used with cov_type="cluster"': lambda: ols(X, Y, clusters=GROUPS),
         "needs lags=": lambda: ols(X, Y, cov_type="HAC"),

@@ -6,7 +6,7 @@ from scipy import stats
 
 from jaxreg._inference.tails import f_tail, t_critical, t_tails
 
-DFS = [1, 2, 3, 5, 7, 19, 20, 100, 1e4, 1e6, 1e7]
+DFS = [1, 2, 3, 5, 7, 19, 20, 100, 1e4, 1e6, 1e7, np.inf]
 
 
 def grid(dtype, *axes):
@@ -25,7 +25,10 @@ def test_t_tails(dtype, rtol):
 @pytest.mark.parametrize(("dtype", "rtol"), [(np.float64, 1e-9), (np.float32, 1e-4)])
 def test_f_tail(dtype, rtol):
     arguments = grid(dtype, [0, 1e-9, 0.5, 0.99, 1, 1.01, 2, 5, 1e5], [1, 2, 5, 30, 1000], DFS)
-    expected = stats.f.sf(*(argument.astype(float) for argument in arguments))
+    f, df_num, df_den = (argument.astype(float) for argument in arguments)
+    in_the_limit = stats.chi2.sf(f * df_num, df_num)
+    expected = np.where(np.isinf(df_den), in_the_limit, stats.f.sf(f, df_num, df_den))
+    assert_allclose(f_tail(*arguments), expected, rtol=rtol, atol=1e-35)
     assert_allclose(jax.jit(f_tail)(*arguments), expected, rtol=rtol, atol=1e-35)
 
 
@@ -33,7 +36,7 @@ def test_f_tail(dtype, rtol):
 def test_t_critical_and_its_slope(dtype, rtol):
     alpha, df = grid(dtype, [0.9, 0.5, 0.05, 1e-3, 1e-7], DFS)
     expected = stats.t.isf(alpha.astype(float) / 2, df.astype(float))
-    found, slope = jax.jit(jax.jvp, static_argnums=0)(t_critical, (alpha, df), (alpha, 0 * df))
+    found, slope = jax.jit(jax.jvp, static_argnums=0)(t_critical, (alpha, df), (alpha, 0 * alpha))
     assert_allclose(found, expected, rtol=rtol)
     assert_allclose(slope, -alpha / (2 * stats.t.pdf(expected, df.astype(float))), rtol=10 * rtol)
 

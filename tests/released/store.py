@@ -72,7 +72,7 @@ def readings(value):
     """Every public array and label of a result or of the results in it, and what methods give."""
     fields = {name: x for name, x in vars(value).items() if isinstance(x, jax.Array | np.ndarray)}
     for inner in ("fit", "info"):
-        if inner in vars(value):
+        if vars(value).get(inner) is not None:
             fields |= {f"{inner}.{name}": x for name, x in readings(vars(value)[inner]).items()}
     rows = FRAME if hasattr(value, "feature_names_in_") else X
     for method in ("predict", "predict_proba", "transform", "mahalanobis"):

@@ -173,3 +173,24 @@ def test_what_cannot_be_halved_or_counted_is_refused():
         jaxreg.stability(KEY, lambda rows: rows, X)
     with pytest.raises(ValueError, match="n_pairs must be at least 1"):
         jaxreg.stability(KEY, toy_fit, X, n_pairs=0)
+
+
+def test_the_bound_on_false_selections_is_meinshausen_and_buhlmanns():
+    def bound(fit, frequency, leading=()):
+        n_failed = np.zeros(leading, np.int32)
+        stable = jaxreg.Stability(fit=fit, frequency=frequency, n_failed=n_failed, info=OK)
+        return stable.false_selections(0.75)
+
+    frequency = np.array([1, 0.5, 0.25, 0.25, 0, 0, 0, 0])  # q = 2 of p = 8, so the bound is 1.
+    both, fit = np.stack([frequency, frequency / 2]), toy_fit(frequency)
+    assert_allclose(bound(fit, frequency), 1)
+    assert_allclose(bound(fit, both, leading=(2,)), [1, 1 / 4])
+    assert_allclose(bound(components(both.T), both.T), [1, 1 / 4])
+    assert_allclose(bound(fit, np.stack([frequency] * 3, axis=1)), 1)
+    graph = jaxreg.glasso(np.eye(5), 0.1)
+    assert_allclose(bound(graph, np.where(np.eye(5), 1, 0.2)), 2**2 / (0.5 * 10))
+
+    stable = jaxreg.Stability(fit=fit, frequency=frequency, n_failed=np.int32(0), info=OK)
+    with pytest.raises(ValueError, match=r"threshold must be above 0\.5"):
+        stable.false_selections(0.5)
+    assert_allclose(jax.vmap(stable.false_selections)(np.array([0.5, 1])), [np.nan, 0.5])

@@ -249,3 +249,13 @@ def test_bad_input_is_refused_before_anything_is_compiled():
         for message, call in refusals.items():
             with pytest.raises(ValueError, match=message):
                 call()
+
+
+def test_the_frame_of_loading_test_has_a_row_for_each_variable_and_component():
+    frame = pd.DataFrame(X, columns=NAMES)
+    tests = jaxreg.loading_test(jaxreg.pca(frame, 2), frame)
+    table = tests.to_frame(level=0.9)
+    assert (table.index.names, len(table)) == (["variable", "component"], 2 * P)
+    fields = (tests.estimate, tests.stderr, tests.statistic, tests.p_value)
+    expected = np.dstack([*fields, tests.interval(0.9)])
+    assert_array_equal(table.loc[(NAMES[3], "PC2")], expected[3, 1])
