@@ -73,6 +73,7 @@ nav:
       - reference/regression.md
       - reference/lasso.md
       - reference/glm.md
+      - reference/inference.md
       - reference/graphs.md
       - reference/components.md
       - reference/kernels.md

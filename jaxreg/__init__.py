@@ -30,6 +30,7 @@ from jaxreg._pca.api import PCAFit, pca
 from jaxreg._penalised.adaptive import adaptive_lasso
 from jaxreg._penalised.from_gram import GramFit, gram_lasso, gram_lasso_path
 from jaxreg._penalised.glm import glm, glm_cv, glm_lams, glm_path
+from jaxreg._penalised.glm_inference import GLMInference, glm_inference
 from jaxreg._penalised.lasso import (
     elastic_net,
     lasso,
@@ -65,6 +66,7 @@ __all__ = [
     "FTest",
     "FailedFitWarning",
     "GLMFit",
+    "GLMInference",
     "GramFit",
     "GraphSelection",
     "Info",
@@ -105,6 +107,7 @@ __all__ = [
     "glasso_select",
     "glm",
     "glm_cv",
+    "glm_inference",
     "glm_lams",
     "glm_path",
     "gram_lasso",

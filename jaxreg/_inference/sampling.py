@@ -1,7 +1,7 @@
 """The sampling distribution of one fit's estimates, in a basis in which nothing cancels."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -62,6 +62,10 @@ class Sampling:
     normal_df: Array | None = dataclasses.field(default=None)
     n_leverage_one: Array | None = dataclasses.field(default=None)
     leverage_one_span: Array | None = dataclasses.field(default=None)
+
+    def essentials(self) -> dict[str, Any]:
+        """The fields that a failed fit must blank. Every test and interval passes through one."""
+        return {name: getattr(self, name) for name in ("coordinates", "unit", "sigma", "perfect")}
 
     def count_slopes(self) -> int:
         """How many slopes one concrete fit tells apart: its rank, less one for an intercept."""

@@ -20,8 +20,14 @@ from jaxreg._least_squares.certificate import needs_objective_check, residuals_a
 from jaxreg._least_squares.ols_fit import OLSFit
 from jaxreg._least_squares.whitening import Whitened, whiten
 
-# Every test and interval passes through one of these fields, so a failed fit blanks no others.
-_BLANKED = ("coordinates", "unit", "sigma", "perfect")
+
+class Orthonormal(NamedTuple):
+    """`columns @ correction` is orthonormal, and is the centred design times `basis`."""
+
+    basis: Array
+    columns: Array
+    correction: Array
+    kept: Array
 
 
 class _Projection(NamedTuple):
@@ -71,16 +77,16 @@ def fit_ols(sample: Sample, cov_type: CovType, *, fallback: bool) -> OLSFit:
         "r2": 1 - _divide_or_nan(projection.mean_square, projection.total_square),
         "df_resid": df,
     }
-    spoiled = {name: getattr(sampling, name) for name in _BLANKED}
     # Only bad input fails. Blanking by that spares the certificate when `info` is not read.
     input_info = make_info(error=info.error, valid=valid)
-    values, spoiled = blank_if_failed(input_info, (values, spoiled), sample)
+    values, spoiled = blank_if_failed(input_info, (values, sampling.essentials()), sample)
     return OLSFit(
         **values, _sampling=replace(sampling, **spoiled), cov_type=cov_type.name, info=info
     )
 
 
-def _project(design: Design, whitened: Whitened, intercept: bool) -> _Projection:
+def orthonormalise(design: Design, whitened: Whitened, intercept: bool) -> Orthonormal:
+    """Put the intercept's column first, and make the columns orthonormal under the weights."""
     basis, columns, kept = whitened.basis, whitened.columns, whitened.kept
     if intercept:
         basis = jnp.pad(basis, ((1, 0), (1, 0)))
@@ -93,6 +99,12 @@ def _project(design: Design, whitened: Whitened, intercept: bool) -> _Projection
     weighted = design.share[:, None] * columns
     root = cholesky(identity_outside(kept, row_product(columns, weighted)))
     inverse_root = solve_lower(root, jnp.diag(kept.astype(root.dtype))).T
+    return Orthonormal(basis @ inverse_root, columns, inverse_root, kept)
+
+
+def _project(design: Design, whitened: Whitened, intercept: bool) -> _Projection:
+    basis, columns, inverse_root, kept = orthonormalise(design, whitened, intercept)
+    weighted = design.share[:, None] * columns
 
     # Projecting twice removes the rounding of the first long sums, which would pass for noise.
     unit = nearest_power_of_two(total(design.share * jnp.abs(design.y)))
@@ -103,7 +115,7 @@ def _project(design: Design, whitened: Whitened, intercept: bool) -> _Projection
         residual -= columns @ total(inverse_root * step[None], 1)
         coordinates += step
     return _Projection(
-        basis=basis @ inverse_root,
+        basis=basis,
         orthonormal=columns @ inverse_root,
         kept=kept,
         unit=unit,

@@ -18,7 +18,7 @@ from jaxreg._penalised.results import GLMCV, GLMFit
 def glm(
     X: Any,
     y: ArrayLike,
-    lam: ArrayLike,
+    lam: ArrayLike = 0.0,
     *,
     family: str | Callable[[Array, Array], Array] = "gaussian",
     l1_ratio: ArrayLike = 1.0,
@@ -43,7 +43,8 @@ def glm(
             concrete, and has no derivative.
         y: The response, shape (n,): in [0, 1] if binomial, and non-negative if Poisson. Gaussian
             responses may be (n, K). The multinomial family takes (n, K) shares, or concrete labels.
-        lam: λ ≥ 0. A `jax.vmap` over it alone costs one path.
+        lam: λ ≥ 0. At 0 this is maximum likelihood, whose errors `glm_inference` gives. A
+            `jax.vmap` over it alone costs one path.
         family: "gaussian", "binomial", "poisson" or "multinomial" (static); or the loss of one row
             as a JAX function `loss(eta, y)`, which must be convex with a continuous slope. Its
             `eta` has the shape of one row of y.

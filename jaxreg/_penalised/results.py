@@ -78,6 +78,8 @@ class GLMFit(LinearFit):
     deviance: Array
     family: str = static()
     _has_offset: bool = dataclasses.field(default=False, metadata={"static": True})
+    _has_intercept: bool = dataclasses.field(default=True, metadata={"static": True})
+    _total_weight: Array | None = None
 
     @property
     def classes(self) -> np.ndarray | None:

@@ -99,7 +99,17 @@ ON_MATRICES = [
     Estimator("glasso_path", _graph_path, (0.1, 0.2), takes_rows=False, **_GRAPH),
     Estimator("glasso_select", _selected_graph, (0.1, 0.2), **_GRAPH),
 ]
-ALL = REGRESSIONS + COMPONENTS + ON_MATRICES
+
+
+def _errors_of_poisson_fit(X, y, _):
+    return jaxreg.glm_inference(jaxreg.glm(X, abs(y), family="poisson"), X, abs(y), cov_type="HC3")
+
+
+_TESTS = {"settings": (0.0, 0.0), "answer": "stderr", "float32": 1e-3, "has_setting": False}
+INFERENCE = [
+    Estimator("glm_inference", _errors_of_poisson_fit, **_TESTS),
+]
+ALL = REGRESSIONS + COMPONENTS + ON_MATRICES + INFERENCE
 
 
 # One estimator for each solver. The others are the same solver behind another door.

@@ -75,9 +75,10 @@ def lane_by_lane_calls_in_loops(lowered):
 
 
 # The direct methods have no iteration, only a loop that runs at most once.
-@each(
-    ALL, without=["ols", "ridge", "ridge_constrained", "pcr", "adaptive_lasso", "gas_pca_inverse"]
-)
+DIRECT = ["ols", "ridge", "ridge_constrained", "pcr", "adaptive_lasso", "glm_inference"]
+
+
+@each(ALL, without=[*DIRECT, "gas_pca_inverse"])
 def test_no_iteration_factorises_lane_by_lane(estimator, float32):
     lowered = for_cuda(jax.vmap(estimator, (0, None)), np.stack([WIDE_X] * 2), WIDE_Y)
     assert lane_by_lane_calls_in_loops(lowered) == []

@@ -74,7 +74,8 @@ def test_the_librarys_loops(name):
 SECOND_ORDER = ("ols", "ridge", "lasso", "elastic_net", "glm", "gram_lasso", "adaptive")
 
 
-@each([e for e in ALL if e.differentiable], quick=["ridge"])
+# glm_inference adds no derivative rule to those of glm and ols.
+@each([e for e in ALL if e.differentiable], without=["glm_inference"], quick=["ridge"])
 def test_each_estimator_inside_a_loop(estimator):
     def answer(tilt):
         def fit(scale):

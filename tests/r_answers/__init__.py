@@ -1,7 +1,7 @@
 """Answers from R, and the tables that they were computed on.
 
 `python -m tests.r_answers` makes the JSON files again. It needs Rscript on the path, with the
-packages glmnet, glassoFast, elasticnet and jsonlite.
+packages glmnet, glassoFast, elasticnet, sandwich and jsonlite.
 """
 
 import functools
