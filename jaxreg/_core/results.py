@@ -76,7 +76,32 @@ def result(cls: type[T]) -> type[T]:
     if "__repr__" not in vars(cls):
         cls.__repr__ = _describe_fields  # type: ignore[method-assign]
     cls = dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
-    return jax.tree_util.register_dataclass(cls)
+    _register(cls)
+    return cls
+
+
+def _register(cls: Any) -> None:
+    """Make a dataclass a pytree whose structure is equal to that of no other class.
+
+    With `register_dataclass`, two classes with as many fields have equal structures. Now and then
+    `jit` would then run a program that it had compiled for the other, such as another family's.
+    """
+    fields = dataclasses.fields(cls)
+    fixed = [field.name for field in fields if field.metadata.get("static")]
+    traced = [field.name for field in fields if field.name not in fixed]
+    keys = [jax.tree_util.GetAttrKey(name) for name in traced]
+
+    def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
+        return [getattr(node, name) for name in traced], tuple(getattr(node, n) for n in fixed)
+
+    def flatten_with_keys(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
+        children, settings = flatten(node)
+        return list(zip(keys, children, strict=True)), settings
+
+    def unflatten(settings: tuple[Any, ...], children: Any) -> Any:
+        return cls(**dict(zip(fixed + traced, (*settings, *children), strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
 
 
 def is_concrete(tree: Any) -> bool:

@@ -22,7 +22,15 @@ from jaxreg._core.batching import grouped
 from jaxreg._core.compiling import iterative_core
 from jaxreg._core.derivatives import finite_or_zero, nan_where
 from jaxreg._core.reporting import checked, with_fallback_if_needed
-from jaxreg._core.results import Info, Status, has_failed, is_concrete, make_info, result
+from jaxreg._core.results import (
+    Info,
+    Status,
+    has_failed,
+    is_concrete,
+    is_on_host,
+    make_info,
+    result,
+)
 from jaxreg._core.validity import all_valid, valid_entries
 from jaxreg._data.gram import Gram
 from jaxreg._data.grid import N_LAMS, default_grid, usable_penalties
@@ -64,7 +72,8 @@ class GramFit(Named):
     @property
     def n_nonzero(self) -> Array:
         """The number of non-zero coefficients."""
-        return n_nonzero(self.coef[..., None])
+        coef = np.asarray(self.coef) if is_on_host(self) else self.coef
+        return n_nonzero(coef[..., None])
 
     def to_frame(self, names: Sequence[str] | None = None) -> "pd.DataFrame":
         """A pandas frame with a row for each variable, and a column for each fit of a path.

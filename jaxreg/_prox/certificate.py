@@ -86,7 +86,7 @@ def certify(problem: Problem, penalty: Penalty, scale: NullScale, point: Point) 
     shift = jnp.sqrt(lane_sum(change * (change / nonzero_or_one(problem.weights))))
     margin = (noise + shift) * jnp.sqrt(penalty.group_sizes)
     dual = _DualPoint(move, change, point.gradient, margin, is_intercept & is_solved)
-    return _verdict(problem, penalty, scale, point, dual, jnp.zeros(noise.shape, bool))
+    return _verdict(problem, penalty, scale, point, dual, jnp.zeros(noise.shape, bool), 0.0)
 
 
 def certify_exactly(
@@ -120,7 +120,18 @@ def certify_exactly(
     is_solved &= ~is_flat | (penalty.l1 == 0) | (coef.dtype == jnp.float64)
     is_flat &= lane_any((problem.is_used & (penalty.l1 == 0))[1:])
     dual = _DualPoint(move, change, gradient, penalty.norm(noise), is_solved)
-    return _verdict(problem, penalty, scale, point, dual, is_flat)
+    unavoidable = jnp.where(thorough, penalty.norm(_resolution(problem, coef, curvature)), 0)
+    return _verdict(problem, penalty, scale, point, dual, is_flat, unavoidable)
+
+
+def _resolution(problem: Problem, coef: Array, curvature: Curvature) -> Array:
+    """How far each column's gradient can move when the coefficients are merely rounded.
+
+    Collinear columns have huge coefficients, so that no floats may meet the conditions to `tol`.
+    The duality gap must still be met.
+    """
+    of_eta = epsilon(coef) / 2 * problem.design.size_by_row(coef)
+    return problem.design.size_by_column(curvature.diagonal * of_eta, 1).sum(1, keepdims=True)
 
 
 def objective_size(
@@ -149,11 +160,12 @@ def _verdict(
     point: Point,
     dual: _DualPoint,
     is_flat: Array,
+    unavoidable: Array | float,
 ) -> Verdict:
     coef, half_deviance = point.coef, problem.half_deviance(point.eta)
     value, centred, violation = reduce_lanes(
         sums=[penalty.terms(coef), problem.centres * jnp.abs(coef).sum(axis=1, keepdims=True)],
-        maxima=[penalty.violation(point.gradient, coef) * scale.error_weights],
+        maxima=[(penalty.violation(point.gradient, coef) - unavoidable) * scale.error_weights],
     )
     gap = _duality_gap(problem, penalty, point, dual)
     if problem.family.is_built_in:  # No deviance is below zero.
