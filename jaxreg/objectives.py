@@ -97,7 +97,8 @@ def lasso(
         2.25
     """
     point, inputs = _regression_arguments(coef, intercept, X, y, lam, weights)
-    return _evaluate("lasso", _elastic_net, point, _with_l1(inputs, 1.0, penalty_weights))
+    inputs = _with_penalty(inputs, 1.0, penalty_weights=penalty_weights)
+    return _evaluate("lasso", _elastic_net, point, inputs)
 
 
 @reads_labels
@@ -111,8 +112,9 @@ def elastic_net(
     *,
     weights: ArrayLike | None = None,
     penalty_weights: ArrayLike | None = None,
+    ridge_weights: ArrayLike | None = None,
 ) -> Array:
-    """RSS/2n + λ(a Σ vⱼ|βⱼ| + ½(1 − a)‖β‖²), where n = Σ wᵢ.
+    """RSS/2n + λ(a Σ vⱼ|βⱼ| + ½(1 − a) Σ uⱼβⱼ²), where n = Σ wᵢ.
 
     Args:
         coef: The slopes β, shape (p,).
@@ -123,6 +125,7 @@ def elastic_net(
         l1_ratio: The fraction a, from 0 to 1.
         weights: Row weights w, shape (n,). Weight 0 deletes the row, whatever it holds.
         penalty_weights: v, shape (p,). Where one is inf, any slope but 0 makes the value inf.
+        ridge_weights: u, shape (p,), likewise.
 
     Examples:
         >>> from jaxreg import objectives
@@ -130,7 +133,9 @@ def elastic_net(
         3.25
     """
     point, inputs = _regression_arguments(coef, intercept, X, y, lam, weights)
-    inputs = _with_l1(inputs, l1_ratio, penalty_weights)
+    inputs = _with_penalty(
+        inputs, l1_ratio, penalty_weights=penalty_weights, ridge_weights=ridge_weights
+    )
     return _evaluate("elastic_net", _elastic_net, point, inputs)
 
 
@@ -292,12 +297,14 @@ def _matrix_of(cov: Any) -> Any:
     return cov.cov if isinstance(cov, Moments) else cov
 
 
-def _with_l1(inputs: _Arrays, l1_ratio: Any, penalty_weights: Any) -> _Arrays:
+def _with_penalty(inputs: _Arrays, l1_ratio: Any, **by_column: Any) -> _Arrays:
     X = inputs["X"]
-    if penalty_weights is not None:
-        penalty_weights = as_parameter("penalty_weights", penalty_weights, X.dtype, X.shape[1:])
-    l1_ratio = as_parameter("l1_ratio", l1_ratio, X.dtype)
-    return inputs | {"l1_ratio": l1_ratio, "penalty_weights": penalty_weights}
+    factors = {
+        name: as_parameter(name, value, X.dtype, X.shape[1:])
+        for name, value in by_column.items()
+        if value is not None
+    }
+    return inputs | factors | {"l1_ratio": as_parameter("l1_ratio", l1_ratio, X.dtype)}
 
 
 def _evaluate(name: str, formula: Any, point: Any, inputs: _Arrays) -> Array:
@@ -333,6 +340,11 @@ def _rss(coef: Array, intercept: Array, X: Array, y: Array, weights: Array | Non
 def _l1(coef: Array, lam: Array, weights: Array | None = None) -> Array:
     # x·sign(x) has slope 0 at zero, where JAX gives `abs` slope 1.
     sizes = jnp.broadcast_to(lam, coef.shape) * coef * jnp.sign(coef)
+    return _weighted_sum(sizes, coef, weights)
+
+
+def _weighted_sum(sizes: Array, coef: Array, weights: Array | None) -> Array:
+    """An infinite weight costs nothing if its coefficient is zero, and infinitely much if not."""
     if weights is None:
         return sizes.sum()
     excluded = jnp.isinf(weights)
@@ -350,11 +362,13 @@ def _elastic_net(
     *,
     lam: Array,
     l1_ratio: Array,
-    penalty_weights: Array | None,
+    penalty_weights: Array | None = None,
+    ridge_weights: Array | None = None,
     **sample: Any,
 ) -> Array:
     n = len(sample["y"]) if sample["weights"] is None else sample["weights"].sum()
-    smooth = _rss(coef, intercept, **sample) / n + lam * (1 - l1_ratio) * coef @ coef
+    squares = _weighted_sum(lam * (1 - l1_ratio) * coef * coef, coef, ridge_weights)
+    smooth = _rss(coef, intercept, **sample) / n + squares
     return smooth / 2 + _l1(coef, lam * l1_ratio, penalty_weights)
 
 

@@ -55,7 +55,7 @@ _RULES: Rules = {
     **dict.fromkeys(["X", "y", "offset", "data", "target", "pilot", "mean", "coef"], FINITE),
     **dict.fromkeys(["lam", "lams", "ridge", "gamma", "criterion", "rtol"], PENALTY),
     **dict.fromkeys(["sigma2", "singular_values"], PENALTY),
-    **dict.fromkeys(["penalty_weights", "bound", "tol", "max_iter"], NON_NEGATIVE),
+    **dict.fromkeys(["penalty_weights", "ridge_weights", "bound", "tol", "max_iter"], NON_NEGATIVE),
     **dict.fromkeys(["max_nonzero", "n_components"], NON_NEGATIVE),
     **dict.fromkeys(["cov", "gram", "kernel"], _MATRIX),
     "weights": Rule(

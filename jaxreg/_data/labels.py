@@ -30,7 +30,7 @@ Names = tuple[str, ...]
 _TABLES = ("X", "data", "cov", "gram")
 _BY_ROW = ("y", "weights", "offset", "clusters", "folds", "strata")
 _BY_COLUMN = (
-    *("penalty_weights", "groups", "lower", "upper", "pilot", "target", "mean"),
+    *("penalty_weights", "ridge_weights", "groups", "lower", "upper", "pilot", "target", "mean"),
     *("lam", "kernel", "coef", "precision", "A", "B"),
 )
 

@@ -81,7 +81,11 @@ def as_design(model: Model, *, standardize: bool) -> Design:
 def _pose(model: Model) -> tuple[Design, Scaled]:
     design = as_design(model, standardize=model.standardize)
     return design, scale_problem(
-        design, model.penalty_weights, intercept=model.intercept, by_homotopy=model.may_be_lasso
+        design,
+        model.l1_factors,
+        model.ridge_factors,
+        intercept=model.intercept,
+        by_homotopy=model.may_be_lasso,
     )
 
 

@@ -38,6 +38,8 @@ def solve(model: Model, grid: Grid, limits: Limits, fallback: bool) -> Solved:
     error = fits.verdict.error.ravel()
     if not fallback:  # Every fit is measured against the null model, which may need it too.
         error = jnp.where(jnp.isinf(path.null.verdict.error).any(), jnp.inf, error)
+    # If a positive λ has no minimum, the fault lies with columns that it does not reach.
+    is_hopeless = path.null.has_no_minimum.any() | (fits.has_no_minimum.ravel() & (lams > 0)).any()
     return Solved(
         lams=lams,
         coef=slopes,
@@ -48,7 +50,7 @@ def solve(model: Model, grid: Grid, limits: Limits, fallback: bool) -> Solved:
         is_sound=_is_sound(fits) | (not fallback),
         has_no_minimum=fits.has_no_minimum.ravel(),
         is_flat=fits.verdict.is_flat.ravel(),
-        causes=Causes(fits.is_convex.all(), ~path.null.has_no_minimum.any()),
+        causes=Causes(fits.is_convex.all(), ~is_hopeless),
     )
 
 

@@ -62,17 +62,21 @@ def as_limits(model: Model, tol: Any, max_iter: Any) -> Limits:
 
 def checks_rank(model: Model, lams: Array | None) -> bool:
     """Whether this may be a GLM with no penalty at all. The lasso at 0 is the limit of its path."""
-    may_be_zero = lams is not None and (not is_concrete(lams) or _has_zero(lams))
-    weights = model.penalty_weights
-    may_be_free = weights is not None and (not is_concrete(weights) or _has_zero(weights))
-    return model.is_glm and model.X.shape[1] > 0 and (may_be_zero or may_be_free)
+    may_be_free = any(map(_may_have_zero, (lams, model.penalty_weights, model.ridge_weights)))
+    return model.is_glm and model.X.shape[1] > 0 and may_be_free
 
 
 def expects_fallback(model: Model, lams: Array | None) -> bool:
     """Whether some column has no penalty, so that a program without exact steps cannot do."""
     if model.is_least_squares:
         return model.is_glm and _has_zero(lams)
-    return _has_zero(lams) or _has_zero(model.penalty_weights) or doubts_every_fit(model.X)
+    lacks_l1 = _has_zero(model.penalty_weights)
+    lacks_both = _has_zero(model.l1_ratio) and _has_zero(model.ridge_weights)
+    return _has_zero(lams) or lacks_l1 or lacks_both or doubts_every_fit(model.X)
+
+
+def _may_have_zero(values: Array | None) -> bool:
+    return values is not None and (not is_concrete(values) or _has_zero(values))
 
 
 def _has_zero(values: Array | None) -> bool:

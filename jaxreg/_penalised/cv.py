@@ -305,5 +305,7 @@ def _first_grid(model: Model, *, fallback: bool) -> tuple[Array, Array]:
     stretch = smallest / nonzero_or_one(sizes.max(initial=0))
     if model.l1_ratio is not None:
         last_ridge = lams[-1] * (1 - model.l1_ratio)
+        if model.ridge_factors is not None:
+            last_ridge *= model.ridge_factors.max(initial=0)
         stretch = jnp.minimum(stretch, _SLIGHT_RIDGE * smallest / last_ridge * smallest)
     return lams, jnp.clip(stretch, float(jnp.finfo(sizes.dtype).tiny) ** 0.9, 1)

@@ -27,13 +27,14 @@ def glm(
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
     penalty_weights: ArrayLike | None = None,
+    ridge_weights: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     intercept: bool = True,
     standardize: bool = False,
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
 ) -> GLMFit:
-    """Minimise Σ wᵢℓ(ηᵢ, yᵢ)/Σ wᵢ + λ(a Σ v√|g|‖β_g‖ + ½(1−a)‖β‖²), where η = b + Xβ + offset.
+    """Minimise Σ wᵢℓ(ηᵢ, yᵢ)/Σ wᵢ + λ(a Σ v√|g|‖β_g‖ + ½(1−a) Σ uⱼβⱼ²), with η = b + Xβ + offset.
 
     The second sum is over groups g of columns. By default each column is a group, which gives the
     lasso or the elastic net. With several responses or classes, a variable enters all together.
@@ -56,6 +57,8 @@ def glm(
         upper: Upper bounds ≥ 0, likewise.
         penalty_weights: v, shape (p,), equal within a group and never rescaled; 0 frees a column
             from the L1 part, and inf excludes it.
+        ridge_weights: u, shape (p,), likewise for the ridge part. Passing the same vector as v and
+            u gives glmnet's `penalty.factor`.
         weights: Row weights w ≥ 0, shape (n,). A row of weight 0 is deleted.
         intercept: Whether to fit the unpenalised constant b (static).
         standardize: Whether the penalty acts on columns of unit variance (static). The
@@ -86,6 +89,7 @@ def glm(
         lower=lower,
         upper=upper,
         penalty_weights=penalty_weights,
+        ridge_weights=ridge_weights,
         weights=weights,
         intercept=intercept,
         standardize=standardize,
@@ -106,6 +110,7 @@ def glm_path(
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
     penalty_weights: ArrayLike | None = None,
+    ridge_weights: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     intercept: bool = True,
     standardize: bool = False,
@@ -125,6 +130,7 @@ def glm_path(
         lower: Lower bounds ≤ 0 on the slopes, shape () or (p,).
         upper: Upper bounds ≥ 0 on the slopes, shape () or (p,).
         penalty_weights: Each column's factor in the L1 penalty; 0 frees it and inf excludes it.
+        ridge_weights: Each column's factor in the ridge part; 0 frees it and inf excludes it.
         weights: Row weights w ≥ 0, shape (n,).
         intercept: Whether to fit an unpenalised constant (static).
         standardize: Whether the penalty acts on columns of unit variance (static).
@@ -151,6 +157,7 @@ def glm_path(
         lower=lower,
         upper=upper,
         penalty_weights=penalty_weights,
+        ridge_weights=ridge_weights,
         weights=weights,
         intercept=intercept,
         standardize=standardize,
@@ -172,14 +179,15 @@ def glm_lams(
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
     penalty_weights: ArrayLike | None = None,
+    ridge_weights: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     intercept: bool = True,
     standardize: bool = False,
 ) -> Array:
     """A geometric grid, falling from the smallest λ at which every penalised slope is zero.
 
-    An `l1_ratio` below 1e-3 is taken as 1e-3, since a ridge penalty alone gives no zeros. With
-    both a ridge part and columns of penalty weight 0, the start is only approximate.
+    An `l1_ratio` below 1e-3 is taken as 1e-3, since a ridge penalty alone gives no zeros. The
+    start is only approximate if a column is free of the L1 penalty but not of the ridge part.
 
     Args:
         X: Predictors, shape (n, p): an array, a frame or a SciPy sparse matrix.
@@ -193,6 +201,7 @@ def glm_lams(
         lower: Lower bounds ≤ 0 on the slopes, shape () or (p,).
         upper: Upper bounds ≥ 0 on the slopes, shape () or (p,).
         penalty_weights: Each column's factor in the L1 penalty; 0 frees it and inf excludes it.
+        ridge_weights: Each column's factor in the ridge part; 0 frees it and inf excludes it.
         weights: Row weights w ≥ 0, shape (n,).
         intercept: Whether to fit an unpenalised constant (static).
         standardize: Whether the penalty acts on columns of unit variance (static).
@@ -217,6 +226,7 @@ def glm_lams(
         lower=lower,
         upper=upper,
         penalty_weights=penalty_weights,
+        ridge_weights=ridge_weights,
         weights=weights,
         intercept=intercept,
         standardize=standardize,
@@ -241,6 +251,7 @@ def glm_cv(
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
     penalty_weights: ArrayLike | None = None,
+    ridge_weights: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     intercept: bool = True,
     standardize: bool = False,
@@ -273,6 +284,7 @@ def glm_cv(
         lower: Lower bounds ≤ 0 on the slopes, shape () or (p,).
         upper: Upper bounds ≥ 0 on the slopes, shape () or (p,).
         penalty_weights: Each column's factor in the L1 penalty; 0 frees it and inf excludes it.
+        ridge_weights: Each column's factor in the ridge part; 0 frees it and inf excludes it.
         weights: Row weights w ≥ 0, shape (n,).
         intercept: Whether to fit an unpenalised constant (static).
         standardize: Whether the penalty acts on columns of unit variance (static).
@@ -302,6 +314,7 @@ def glm_cv(
         lower=lower,
         upper=upper,
         penalty_weights=penalty_weights,
+        ridge_weights=ridge_weights,
         weights=weights,
         intercept=intercept,
         standardize=standardize,

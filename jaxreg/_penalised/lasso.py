@@ -74,13 +74,14 @@ def elastic_net(
     l1_ratio: ArrayLike,
     *,
     penalty_weights: ArrayLike | None = None,
+    ridge_weights: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     intercept: bool = True,
     standardize: bool = False,
     tol: ArrayLike | None = None,
     max_iter: ArrayLike | None = None,
 ) -> LassoFit:
-    """Minimise RSS/2n + λ(a Σ vⱼ|βⱼ| + ½(1−a)‖β‖²), where a is `l1_ratio`.
+    """Minimise RSS/2n + λ(a Σ vⱼ|βⱼ| + ½(1−a) Σ uⱼβⱼ²), where a is `l1_ratio`.
 
     Args:
         X: Predictors, shape (n, p), dense or SciPy sparse; p may exceed n.
@@ -90,6 +91,8 @@ def elastic_net(
             than n non-zeros.
         penalty_weights: v, shape (p,), never rescaled; 0 frees a column from the L1 penalty, and
             inf excludes it.
+        ridge_weights: u, shape (p,), never rescaled; 0 frees a column from the ridge part, and inf
+            excludes it. Passing the same vector as v and u gives glmnet's `penalty.factor`.
         weights: Row weights w ≥ 0, shape (n,). Weight 0 deletes a row.
         intercept: Whether to fit an unpenalised constant (static).
         standardize: Whether the penalty acts on columns of unit variance (static). The
@@ -115,6 +118,7 @@ def elastic_net(
         y,
         l1_ratio=l1_ratio,
         penalty_weights=penalty_weights,
+        ridge_weights=ridge_weights,
         weights=weights,
         intercept=intercept,
         standardize=standardize,
@@ -130,6 +134,7 @@ def lasso_path(
     *,
     l1_ratio: ArrayLike = 1.0,
     penalty_weights: ArrayLike | None = None,
+    ridge_weights: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     intercept: bool = True,
     standardize: bool = False,
@@ -145,6 +150,7 @@ def lasso_path(
         l1_ratio: The L1 part of the penalty, as in `elastic_net`; 1 is the lasso.
         penalty_weights: v, shape (p,), never rescaled; 0 frees a column from the L1 penalty, and
             inf excludes it.
+        ridge_weights: Each column's factor in the ridge part; 0 frees it and inf excludes it.
         weights: Row weights w ≥ 0, shape (n,). Weight 0 deletes a row.
         intercept: Whether to fit an unpenalised constant (static).
         standardize: Whether the penalty acts on columns of unit variance (static). The
@@ -168,6 +174,7 @@ def lasso_path(
         y,
         l1_ratio=l1_ratio,
         penalty_weights=penalty_weights,
+        ridge_weights=ridge_weights,
         weights=weights,
         intercept=intercept,
         standardize=standardize,
@@ -241,11 +248,14 @@ def lasso_lams(
     n_lams: int = N_LAMS,
     min_ratio: ArrayLike | None = None,
     penalty_weights: ArrayLike | None = None,
+    ridge_weights: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     intercept: bool = True,
     standardize: bool = False,
 ) -> Array:
     """A geometric grid, falling from the smallest λ at which every penalised slope is zero.
+
+    The start is only approximate if a column is free of the L1 penalty but not of the ridge part.
 
     Args:
         X: Predictors, shape (n, p), dense or SciPy sparse; p may exceed n.
@@ -255,6 +265,7 @@ def lasso_lams(
         min_ratio: The last penalty over the first: 1e-3 if n > p, else 1e-2.
         penalty_weights: v, shape (p,), never rescaled; 0 frees a column from the L1 penalty, and
             inf excludes it.
+        ridge_weights: Each column's factor in the ridge part; 0 frees it and inf excludes it.
         weights: Row weights w ≥ 0, shape (n,). Weight 0 deletes a row.
         intercept: Whether to fit an unpenalised constant (static).
         standardize: Whether the penalty acts on columns of unit variance (static).
@@ -274,6 +285,7 @@ def lasso_lams(
         y,
         l1_ratio=l1_ratio,
         penalty_weights=penalty_weights,
+        ridge_weights=ridge_weights,
         weights=weights,
         intercept=intercept,
         standardize=standardize,
@@ -293,6 +305,7 @@ def lasso_cv(
     rule: str = "min",
     l1_ratio: ArrayLike = 1.0,
     penalty_weights: ArrayLike | None = None,
+    ridge_weights: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     intercept: bool = True,
     standardize: bool = False,
@@ -317,6 +330,7 @@ def lasso_cv(
         rule: "min" keeps `lam_min`, and "1se" the sparser `lam_1se` (static).
         l1_ratio: The L1 part of the penalty, as in `elastic_net`; 1 is the lasso.
         penalty_weights: Each column's factor in the L1 penalty; 0 frees it and inf excludes it.
+        ridge_weights: Each column's factor in the ridge part; 0 frees it and inf excludes it.
         weights: Row weights w ≥ 0, shape (n,), for both fitting and testing.
         intercept: Whether to fit an unpenalised constant (static).
         standardize: Whether the penalty acts on columns of unit variance (static).
@@ -340,6 +354,7 @@ def lasso_cv(
         y,
         l1_ratio=l1_ratio,
         penalty_weights=penalty_weights,
+        ridge_weights=ridge_weights,
         weights=weights,
         intercept=intercept,
         standardize=standardize,

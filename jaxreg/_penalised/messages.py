@@ -14,6 +14,7 @@ from jaxreg._data.sparse import SparseMatrix
 from jaxreg._penalised.arguments import Call
 from jaxreg._penalised.fit import Outcome
 from jaxreg._penalised.model import (
+    BY_GROUP,
     Model,
     bounds_are_supported,
     equal_within_groups,
@@ -76,11 +77,12 @@ def describe_fault(model: Model) -> str | None:
             place = np.unravel_index(np.argmin(valid), valid.shape)
             entry = f"X[{X.rows[place]}, {X.columns[place[0]]}] is {X.values[place]:g}"
             return f"X must be finite, with no NaN or inf; {entry}"
-    if not np.all(equal := equal_within_groups(model)):
-        return (
-            "penalty_weights must be equal within a group, but that of column "
-            f"{np.argmin(equal)} differs from the first in its group"
-        )
+    for name in BY_GROUP:
+        if not np.all(equal := equal_within_groups(model, name)):
+            return (
+                f"{name} must be equal within a group, but that of column {np.argmin(equal)} "
+                "differs from the first in its group"
+            )
     if not np.all(supported := bounds_are_supported(model)):
         return (
             "lower and upper must be 0 or infinite for a coefficient that is penalised in a group, "

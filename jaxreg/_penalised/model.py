@@ -19,6 +19,8 @@ _BOUND_RULES = {
     "lower": Rule(lambda x: x <= 0, "at most 0, since the bounds must contain 0"),
     "upper": Rule(lambda x: x >= 0, "at least 0, since the bounds must contain 0"),
 }
+# A group's proximal map has a closed form only if these are equal within it.
+BY_GROUP = ("penalty_weights", "ridge_weights")
 
 
 class Limits(NamedTuple):
@@ -51,6 +53,7 @@ class Model:
     family: Family
     l1_ratio: Array | None
     penalty_weights: Array | None
+    ridge_weights: Array | None
     groups: Array | None
     group_sizes: Array | None
     lower: Array | None
@@ -74,7 +77,7 @@ class Model:
         by_row = {"y": self.y, "offset": self.offset}
         if not self.has_response_axis:
             by_row = {k: a if a is None or a.shape[1] > 1 else a[:, 0] for k, a in by_row.items()}
-        names = ("weights", "l1_ratio", "penalty_weights", "lower", "upper")
+        names = ("weights", "l1_ratio", "penalty_weights", "ridge_weights", "lower", "upper")
         X = None if isinstance(self.X, SparseMatrix) else self.X
         return {"X": X, **by_row, **{name: getattr(self, name) for name in names}}
 
@@ -82,6 +85,21 @@ class Model:
     def row_weights(self) -> Array:
         """The weights that were given; ones if none were, or if they are invalid."""
         return usable_weights(self.weights, len(self.y), self.y.dtype)
+
+    @property
+    def l1_factors(self) -> Array | None:
+        """The penalty weights, with inf for each column that either kind of weight excludes."""
+        if self.ridge_weights is None:
+            return self.penalty_weights
+        ones = jnp.ones_like(self.ridge_weights)
+        given = ones if self.penalty_weights is None else self.penalty_weights
+        return jnp.where(self.ridge_weights == jnp.inf, jnp.inf, given)
+
+    @property
+    def ridge_factors(self) -> Array | None:
+        """The ridge weights, with 1 in place of those that exclude a column or are invalid."""
+        given = self.ridge_weights
+        return None if given is None else jnp.where((given >= 0) & (given < jnp.inf), given, 1)
 
     def usable(self, values: Array) -> Array:
         """Values by row, with zeros in the deleted rows and in place of NaN or inf."""
@@ -103,7 +121,9 @@ class Model:
         if isinstance(self.X, SparseMatrix):
             # A jitted function closes over X, and XLA would test its entries while compiling.
             valid &= valid_stored_entries(lax.optimization_barrier(self.X), self.weights).all()
-        for holds in (equal_within_groups, bounds_are_supported, outcomes_present):
+        for name in BY_GROUP:
+            valid &= jnp.all(equal_within_groups(self, name))
+        for holds in (bounds_are_supported, outcomes_present):
             valid &= jnp.all(holds(self))
         return valid
 
@@ -117,11 +137,10 @@ def valid_stored_entries(X: SparseMatrix, weights: Any) -> Any:
     return finite if weights is None else finite | (weights[X.rows] == 0)
 
 
-def equal_within_groups(model: Model) -> Any:
-    """Which columns have the penalty weight of the first column of their group."""
-    if model.groups is None or model.penalty_weights is None:
-        return True
-    return model.penalty_weights == model.penalty_weights[model.groups]
+def equal_within_groups(model: Model, name: str) -> Any:
+    """Which columns have the same weight of that name as the first column of their group."""
+    weights = getattr(model, name)
+    return True if model.groups is None or weights is None else weights == weights[model.groups]
 
 
 def bounds_are_supported(model: Model) -> Any:

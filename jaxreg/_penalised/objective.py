@@ -39,9 +39,10 @@ def glm(
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
     penalty_weights: ArrayLike | None = None,
+    ridge_weights: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Array:
-    """Σ wᵢℓ(ηᵢ, yᵢ)/Σ wᵢ + λ(a Σ v√|g|‖β_g‖ + ½(1−a)‖β‖²), where η = b + Xβ + offset.
+    """Σ wᵢℓ(ηᵢ, yᵢ)/Σ wᵢ + λ(a Σ v√|g|‖β_g‖ + ½(1−a) Σ uⱼβⱼ²), where η = b + Xβ + offset.
 
     ℓ is ½(y − η)², log(1 + e^η) − yη, e^η − yη or logsumexp(η) − y·η, as the family says.
 
@@ -58,6 +59,7 @@ def glm(
         lower: Lower bounds ≤ 0 on the slopes. Below them the objective is infinite.
         upper: Upper bounds ≥ 0, likewise.
         penalty_weights: v, shape (p,). A non-zero slope of infinite weight costs infinitely much.
+        ridge_weights: u, shape (p,), likewise.
         weights: Row weights w, shape (n,).
 
     Examples:
@@ -76,6 +78,7 @@ def glm(
         lower=lower,
         upper=upper,
         penalty_weights=penalty_weights,
+        ridge_weights=ridge_weights,
         weights=weights,
         intercept=False,  # No intercept is fitted, so a class may be absent.
     )
@@ -111,8 +114,8 @@ def _mean_loss(coef: Array, intercept: Array, model: Model) -> Array:
 def _penalty(coef: Array, model: Model, lam: Array) -> Array:
     ones = jnp.ones_like(coef[:, :1])
     factors, is_barred = ones, jnp.asarray(False)
-    if model.penalty_weights is not None:
-        given = model.penalty_weights[:, None, None]
+    if model.l1_factors is not None:
+        given = model.l1_factors[:, None, None]
         factors, is_barred = finite_or_zero(given), (jnp.isinf(given) & (coef != 0)).any()
     if model.group_sizes is not None:
         factors *= jnp.sqrt(model.group_sizes.astype(coef.dtype))[:, None, None]
@@ -121,7 +124,8 @@ def _penalty(coef: Array, model: Model, lam: Array) -> Array:
     if model.upper is not None:
         is_barred |= (coef > model.upper.reshape(-1, 1, 1)).any()
     ratio = 1.0 if model.l1_ratio is None else model.l1_ratio
+    ridge = ones if model.ridge_factors is None else model.ridge_factors[:, None, None]
     penalty = Penalty(
-        l1=lam * ratio * factors, l2=lam * (1 - ratio) * ones, groups=model.groups, bounds=None
+        l1=lam * ratio * factors, l2=lam * (1 - ratio) * ridge, groups=model.groups, bounds=None
     )
     return penalty.terms(coef).sum() + jnp.where(is_barred, jnp.inf, 0)

@@ -60,8 +60,8 @@ def pose(model: Model) -> tuple[Problem, Units]:
     penalised_unit = nonzero_or_one(spread) if model.standardize else jnp.ones_like(spread)
     sizes = lax.stop_gradient(spread / penalised_unit)
     solver_unit, is_used = _group_size(model, sizes), spread > 0
-    if model.penalty_weights is not None:
-        is_used &= model.penalty_weights < jnp.inf
+    if model.l1_factors is not None:
+        is_used &= model.l1_factors < jnp.inf
     column_unit = penalised_unit * solver_unit
     factor = _with_intercept(jnp.where(is_used, 1 / column_unit, 0), model.intercept)
     y, offset, y_mean, y_unit = _response(model, share)
@@ -126,7 +126,10 @@ def _penalty(model: Model, solver_unit: Array, column_unit: Array, y_unit: Array
     l2 = None
     if model.l1_ratio is not None:
         largest = float(jnp.finfo(l1.dtype).max) ** 0.5
-        l2 = _with_intercept(jnp.minimum(solver_unit**-2, largest), 0)[:, None, None]
+        l2 = jnp.minimum(solver_unit**-2, largest)
+        if model.ridge_factors is not None:
+            l2 = jnp.minimum(l2 * model.ridge_factors, largest)
+        l2 = _with_intercept(l2, 0)[:, None, None]
 
     def rescaled(bound: Array | None, absent: float) -> Array:
         bound = jnp.full_like(l1, absent if bound is None else bound)

@@ -15,6 +15,7 @@ from jaxreg._data.design import Design
 from jaxreg._data.gram import Gram, Quadratic, Rows
 from jaxreg._l1.certificate import ByRows, Table, known_curvature
 from jaxreg._l1.problem import LassoProblem, column_norms, make_problem
+from jaxreg._l1.uneven_ridge import RowsForUnevenRidge
 
 # Up to this many columns G is formed even if p > n. The homotopy on G is about as quick as the one
 # on working sets, and half as long a program.
@@ -46,15 +47,21 @@ def forms_gram(n: int, p: int, *, by_homotopy: bool) -> bool:
 
 
 def scale_problem(
-    design: Design, penalty_weights: Array | None, *, intercept: bool, by_homotopy: bool
+    design: Design,
+    penalty_weights: Array | None,
+    ridge_weights: Array | None,
+    *,
+    intercept: bool,
+    by_homotopy: bool,
 ) -> Scaled:
     """The lasso problem of a design. With no columns, one of zeros stands in."""
     if design.X.shape[1] == 0:
         one = jnp.ones(1, design.y.dtype)
         design = replace(design, X=0 * design.y[:, None], x_mean=0 * one, scale=one)
-        penalty_weights = None
+        penalty_weights = ridge_weights = None
     X, share, (n, p) = design.X, design.share, design.X.shape
-    rows = Rows(matrix=X, share=share, max_active=max(n - intercept, 1))
+    as_rows = Rows if ridge_weights is None else RowsForUnevenRidge
+    rows = as_rows(matrix=X, share=share, max_active=max(n - intercept, 1))
     quadratic: Quadratic
     if forms_gram(n, p, by_homotopy=by_homotopy):
         # A rough unit is enough to form G, whose diagonal then spares two passes over X.
@@ -75,11 +82,14 @@ def scale_problem(
     problem = make_problem(
         quadratic, row_product(share * y, X) / x_unit, penalty_weights, jnp.ones_like(size)
     )
+    largest = float(jnp.finfo(y.dtype).max) ** 0.75  # This leaves room to multiply by a penalty.
+    l2_weights = jnp.minimum(x_unit**-2, largest)
+    if ridge_weights is not None:
+        l2_weights = jnp.minimum(l2_weights * ridge_weights, largest)
     problem = replace(
         problem,
         l1_weights=problem.l1_weights / x_unit,
-        # The cap leaves room to multiply by a penalty.
-        l2_weights=jnp.minimum(x_unit**-2, float(jnp.finfo(y.dtype).max) ** 0.75),
+        l2_weights=l2_weights,
         allowed=problem.allowed & (size > 0),
     )
     certificate = ByRows(

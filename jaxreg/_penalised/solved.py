@@ -10,7 +10,7 @@ class Causes(NamedTuple):
 
     Attributes:
         is_convex: Whether the loss showed no negative curvature.
-        has_null_model: Whether there is a minimum when the penalised slopes are held at zero.
+        has_null_model: Whether there is a minimum when all that λ acts on is held at zero.
     """
 
     is_convex: Array | bool = True

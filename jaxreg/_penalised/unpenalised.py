@@ -15,10 +15,12 @@ from jaxreg._penalised.solved import Solved
 
 def is_unpenalised(model: Model, lams: Array) -> Array:
     """At which penalties no column is penalised. A column of infinite weight is left out."""
-    if model.penalty_weights is None:
+    if model.l1_factors is None:
         return lams == 0
-    is_free = (model.penalty_weights == 0) | jnp.isinf(model.penalty_weights)
-    return (lams == 0) | is_free.all() & (model.l1_ratio is None or model.l1_ratio == 1)
+    ratio = 1 if model.l1_ratio is None else model.l1_ratio
+    ridge = 1 if model.ridge_factors is None else model.ridge_factors
+    is_free = (ratio * model.l1_factors == 0) & ((1 - ratio) * ridge == 0)
+    return (lams == 0) | (is_free | jnp.isinf(model.l1_factors)).all()
 
 
 def with_least_norm(model: Model, solved: Solved) -> tuple[Solved, Array]:
@@ -27,8 +29,8 @@ def with_least_norm(model: Model, solved: Solved) -> tuple[Solved, Array]:
     if isinstance(model.X, SparseMatrix):  # It is never factorised, so the solver's test decides.
         return solved, ~(unpenalised & solved.is_flat)
     is_allowed = jnp.ones(model.X.shape[1], bool)
-    if model.penalty_weights is not None:
-        is_allowed = model.penalty_weights < jnp.inf
+    if model.l1_factors is not None:
+        is_allowed = model.l1_factors < jnp.inf
 
     def shortest() -> tuple[Array, Array, Array]:
         allowed = replace(model, X=jnp.where(is_allowed[None], model.X, 0))

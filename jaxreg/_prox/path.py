@@ -43,7 +43,9 @@ class Path(NamedTuple):
 
 def null_penalty(problem: Problem) -> Penalty:
     """The penalty that leaves only the intercept, and any columns of weight 0, free to move."""
-    return problem.penalty.scaled(*_null_strengths(problem))
+    penalty = problem.penalty.scaled(*_null_strengths(problem))
+    # Its ridge part either holds a column at zero or frees it, with no slope in between.
+    return replace(penalty, l2=lax.stop_gradient(penalty.l2))
 
 
 def _null_strengths(problem: Problem) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ class Penalty:
 
     Attributes:
         l1: The weight of the norm of the column's group, shape (p, 1, lanes).
-        l2: The ridge weight, if there is one.
+        l2: The ridge weight, if there is one. Like `l1`, it is equal within a group.
         groups: Each column's group, a number below p. A group spans all the responses. Without
             groups, each column is one.
         bounds: Lower and upper bounds, which contain 0. In a group of several coefficients they

@@ -27,6 +27,11 @@ def _cross_validated(function):
     return _path(partial(function, None, n_folds=3))
 
 
+def _uneven_ridge(X, y, lam, **options):
+    factors = np.arange(np.shape(X)[-1]) % 3
+    return jaxreg.elastic_net(X, y, lam, 0.5, ridge_weights=factors, **options)
+
+
 def _graph_path(X, y, top):
     return jaxreg.glasso_path(_gram(X, y)[0], [top, top / 2, top / 4])
 
@@ -70,6 +75,7 @@ REGRESSIONS = [
     Estimator(
         "elastic_net", lambda X, y, s, **o: jaxreg.elastic_net(X, y, s, 0.5, **o), (0.1, 0.5)
     ),
+    Estimator("elastic_net_uneven", _uneven_ridge, (0.1, 0.5)),
     Estimator("adaptive_lasso", jaxreg.adaptive_lasso, (0.1, 0.5)),
     Estimator("lasso_constrained", jaxreg.lasso_constrained, (2.0, 4.0)),
     Estimator("lasso_path", _path(jaxreg.lasso_path), (1.0, 2.0)),

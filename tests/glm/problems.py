@@ -60,6 +60,7 @@ class Objective:
         lower=-np.inf,
         upper=np.inf,
         penalty_weights=1.0,
+        ridge_weights=1.0,
         weights=1.0,
         intercept=True,
         standardize=False,
@@ -75,14 +76,14 @@ class Objective:
         self.together = labels[:, None] == labels[None]
         self.sizes = self.together.sum(axis=1, keepdims=True)
         self.l1 = l1_ratio * np.reshape(penalty_weights, (-1, 1)) * np.sqrt(self.sizes)
-        self.l2, self.has_intercept = 1 - l1_ratio, intercept
+        self.l2, self.has_intercept = (1 - l1_ratio) * np.reshape(ridge_weights, (-1, 1)), intercept
         self.lower, self.upper = np.reshape(lower, (-1, 1)), np.reshape(upper, (-1, 1))
 
     def __call__(self, coef, intercept, lam):
         coef, eta = self._predict(coef, intercept)
         scaled = coef * self.unit
         penalty = (self.l1 * self._norms(scaled) / self.sizes).sum()
-        penalty += self.l2 * (scaled**2).sum() / 2
+        penalty += (self.l2 * scaled**2).sum() / 2
         return self.weights @ self.loss(eta, self.y).sum(axis=1) + float(lam) * penalty
 
     def violation(self, coef, intercept, lam):

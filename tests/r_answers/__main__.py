@@ -13,6 +13,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as inputs:
         for name, (X, y) in tables().items():
             np.savetxt(Path(inputs, f"{name}.txt"), np.column_stack([y, X]), fmt="%.17g")
-        for script in sys.argv[1:] or ["answers", "selection", "sandwich"]:
+        for script in sys.argv[1:] or ["answers", "selection", "sandwich", "factors"]:
             command = ["Rscript", FOLDER / f"{script}.R", inputs, FOLDER / f"{script}.json"]
             subprocess.run(command, check=True)
