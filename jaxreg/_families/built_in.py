@@ -13,6 +13,7 @@ from jaxreg._core.linalg import nonzero_or_one
 from jaxreg._core.results import result
 from jaxreg._core.sums import total
 from jaxreg._core.validity import Rule
+from jaxreg._families.cox import Cox
 from jaxreg._families.curvature import AcrossClasses, Curvature, is_likeliest
 from jaxreg._families.family import Family, Response
 from jaxreg._families.labels import class_indicators
@@ -216,7 +217,7 @@ class Multinomial(Family):
 
 
 FAMILIES: dict[str, Family] = {
-    family.name: family for family in (Gaussian(), Binomial(), Poisson(), Multinomial())
+    family.name: family for family in (Gaussian(), Binomial(), Poisson(), Multinomial(), Cox())
 }
 
 

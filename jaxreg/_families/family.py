@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxreg._core.arguments import require_shape
+from jaxreg._core.derivatives import finite_or_zero
 from jaxreg._core.frames import single_column
 from jaxreg._core.results import result
 from jaxreg._core.validity import FINITE, Rule
@@ -23,7 +24,7 @@ _TRUSTED_MOVE = 0.25
 
 @result
 class Response:
-    """y of shape (n, K, 1), and row weights of shape (n, 1, 1) that sum to one."""
+    """y of shape (n, K, 1), and row weights of shape (n, 1, 1). In a fit they sum to one."""
 
     y: Array
     weights: Array
@@ -38,6 +39,7 @@ class Family:
         rule: What each entry of y must satisfy.
         is_quadratic: Whether the loss is ½(y − η)².
         has_classes: Whether η has an entry for each class, so that only differences matter.
+        has_intercept: False if a constant added to η changes nothing, so that none is fitted.
         is_built_in: False for a user's loss, whose least value and conjugate are unknown.
         offset_shifts_intercept: Whether `first_intercept` is exact even with an offset.
         support_per_row: About the most non-zeros of a wide lasso, over the number of rows.
@@ -47,6 +49,7 @@ class Family:
     rule: ClassVar[Rule] = FINITE
     is_quadratic: ClassVar[bool] = False
     has_classes: ClassVar[bool] = False
+    has_intercept: ClassVar[bool] = True
     is_built_in: ClassVar[bool] = True
     offset_shifts_intercept: ClassVar[bool] = False
     support_per_row: ClassVar[float] = 1.0
@@ -76,8 +79,12 @@ class Family:
         """An integer for each row that cross-validation spreads over the folds, or None."""
         return None
 
+    def informative_rows(self, y: Array, weights: Array) -> Array | None:
+        """Which rows the loss depends on, unless that is all of those with positive weight."""
+        return None
+
     def response(self, y: Array, weights: Array) -> Any:
-        """What the methods below need of a finite y, and of weights (n,) that sum to one."""
+        """What the methods below need of a finite y, and of weights (n,)."""
         return Response(y=y[..., None], weights=weights[:, None, None])
 
     def first_intercept(self, response: Any, offset: Array | None) -> Array:
@@ -97,6 +104,12 @@ class Family:
     def half_deviance(self, eta: Array, response: Any) -> Array:
         """Each row's loss minus the least that it can be, shape (n, 1, lanes)."""
         raise NotImplementedError
+
+    def held_out_half_deviance(self, eta: Array, response: Any, rows: Array) -> Array:
+        """Terms that add up to that of the `rows` which a fit did not see, shape (n, 1, 1)."""
+        # The other rows must not overflow, or their derivatives would be NaN.
+        eta = jnp.where(rows, eta, finite_or_zero(self.first_intercept(response, None)))
+        return jnp.where(rows, self.half_deviance(eta, response), 0)
 
     def slope(self, eta: Array, response: Any) -> Array:
         """The loss's derivative in η."""

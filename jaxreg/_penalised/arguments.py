@@ -53,14 +53,15 @@ def as_call(
     require_option("standardize", standardize, (True, False))
     # A user's loss takes a response with any number of columns, even one.
     y, classes = (y, None) if callable(family) else FAMILIES[family].read(y, weights)
-    responses = ResponseLabels(classes, column_names(y))
-    warn_if_responses_differ("y", responses, offset)
+    y_names = column_names(y)
     X, y = _as_data(X, y, weights)
     (n, p), dtype = X.shape, y.dtype
     if not is_glm:
         require_shape("y", y, (n,), several="use jax.vmap for several columns")
     family = as_users_loss(family, y.shape[1:], dtype) if callable(family) else FAMILIES[family]
     has_response_axis = family.has_response_axis(y, n)
+    responses = ResponseLabels(classes, y_names if has_response_axis else None)
+    warn_if_responses_differ("y", responses, offset)
 
     def optional(name: str, value: Any, *shapes: tuple[int, ...]) -> Any:
         return None if value is None else as_parameter(name, value, dtype, *shapes)
@@ -86,7 +87,7 @@ def as_call(
         upper=optional("upper", upper, (), (p,)),
         largest_group=1 if group_sizes is None else int(group_sizes.max()),
         has_response_axis=has_response_axis,
-        intercept=bool(intercept),
+        intercept=bool(intercept) or not family.has_intercept,
         standardize=bool(standardize),
         may_be_lasso=is_lasso or not is_concrete(l1_ratio),
         is_least_squares=is_least_squares(X, family.is_quadratic and not has_structure),

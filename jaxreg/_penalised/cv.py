@@ -157,7 +157,7 @@ def _strata(model: Model) -> Any:
 def _tested_folds(model: Model, folds: Any, n_folds: int) -> Any:
     """Each row's fold, or −1 for a row that no fit can do without. Takes NumPy or JAX arrays.
 
-    A fit needs some rows, and an intercept needs every class.
+    A fit needs some rows, and an intercept needs every class, as the Cox model needs an event.
     """
     xp: Any = np if is_concrete((model, folds)) else jnp
     is_kept = xp.ones(len(folds), bool) if model.weights is None else model.weights > 0
@@ -243,8 +243,7 @@ def _fold_tester(
         # In the problem's units, squared errors neither overflow nor underflow.
         eta = problem.predictor(finite_or_zero(units.reduce(path.coef, path.intercept)))
         is_held_out = (folds == fold)[:, None, None]
-        eta = jnp.where(is_held_out, eta, problem.start)
-        terms = jnp.where(is_held_out, problem.family.half_deviance(eta, problem.response), 0)
+        terms = problem.family.held_out_half_deviance(eta, problem.response, is_held_out)
         weight = lane_sum(jnp.where(is_held_out, problem.weights, 0))
         return path, _Tested(info, causes, (2 * lane_sum(terms) / nonzero_or_one(weight)).ravel())
 

@@ -122,7 +122,8 @@ def _as_fit(
         converged=converged,
         full_rank=full_rank,
     )
-    estimates: Any = (solved.coef, solved.intercept, solved.lams, solved.deviance)
+    level = solved.intercept if model.family.has_intercept else jnp.zeros_like(solved.intercept)
+    estimates: Any = (solved.coef, level, solved.lams, solved.deviance)
     coef, intercept, lams, deviance = nan_where(has_failed(info.status), estimates, inputs)
     fields = {"df": n_nonzero(coef), "info": info, "lam": lams}
     if not model.has_response_axis:

@@ -38,17 +38,19 @@ def glm(
 
     The second sum is over groups g of columns. By default each column is a group, which gives the
     lasso or the elastic net. With several responses or classes, a variable enters all together.
+    For the Cox family, Σ wᵢℓ is minus the log partial likelihood with Breslow's ties, and b is 0.
 
     Args:
         X: Predictors, shape (n, p). A SciPy sparse matrix is never made dense; it must be
             concrete, and has no derivative.
         y: The response, shape (n,): in [0, 1] if binomial, and non-negative if Poisson. Gaussian
             responses may be (n, K). The multinomial family takes (n, K) shares, or concrete labels.
+            The Cox family takes (n, 2): a time, and then 1 for an event or 0 if it is censored.
         lam: λ ≥ 0. At 0 this is maximum likelihood, whose errors `glm_inference` gives. A
             `jax.vmap` over it alone costs one path.
-        family: "gaussian", "binomial", "poisson" or "multinomial" (static); or the loss of one row
-            as a JAX function `loss(eta, y)`, which must be convex with a continuous slope. Its
-            `eta` has the shape of one row of y.
+        family: "gaussian", "binomial", "poisson", "multinomial" or "cox" (static); or the loss of
+            one row as a JAX function `loss(eta, y)`, which must be convex with a continuous slope.
+            Its `eta` has the shape of one row of y.
         l1_ratio: a, the elastic net's share of L1 in the penalty; 1 is the lasso.
         offset: A known part of η, such as the log of an exposure; shape (n,) or (n, K).
         groups: An integer label for each column, in any order (concrete).
@@ -76,7 +78,8 @@ def glm(
         >>> print(jaxreg.glm(X, y, 0.1, family="binomial").predict([[1]]).round(4))
         [0.9]
 
-    Source: Friedman, Hastie and Tibshirani (2010); Yuan and Lin (2006) for groups.
+    Source: Friedman, Hastie and Tibshirani (2010); Yuan and Lin (2006) for groups; Simon,
+    Friedman, Hastie and Tibshirani (2011) for the Cox model.
     """
     call = as_call(
         "glm",
@@ -123,7 +126,7 @@ def glm_path(
         X: Predictors, shape (n, p): an array, a frame or a SciPy sparse matrix.
         y: The response, as for `glm`.
         lams: Penalties, shape (m,), in any order; by default those of `glm_lams`.
-        family: "gaussian", "binomial", "poisson", "multinomial", or a function `loss(eta, y)`.
+        family: "gaussian", "binomial", "poisson", "multinomial", "cox", or a `loss(eta, y)`.
         l1_ratio: The elastic net's share of L1 in the penalty; 1 is the lasso.
         offset: A known part of η, shaped like the response.
         groups: An integer label for each column, for the group lasso (concrete).
@@ -194,7 +197,7 @@ def glm_lams(
         y: The response, as for `glm`.
         n_lams: How many penalties (static).
         min_ratio: The last penalty over the first: 1e-3 if n > p, else 1e-2.
-        family: "gaussian", "binomial", "poisson", "multinomial", or a function `loss(eta, y)`.
+        family: "gaussian", "binomial", "poisson", "multinomial", "cox", or a `loss(eta, y)`.
         l1_ratio: The elastic net's share of L1 in the penalty; 1 is the lasso.
         offset: A known part of η, shaped like the response.
         groups: An integer label for each column, for the group lasso (concrete).
@@ -266,9 +269,13 @@ def glm_cv(
     A plain call warns of that, and if the best penalty is the smallest while the loss is still
     clearly falling there.
 
+    For the Cox family, a fold's deviance is what its rows add to that of the others, as in Verweij
+    and van Houwelingen (1993).
+
     Args:
         key: A random key, which gives the folds of `make_folds`, with the classes as strata for
-            the binomial and multinomial families. None keeps neighbouring rows together.
+            the binomial and multinomial families, and the events for the Cox family. None keeps
+            neighbouring rows together.
         X: Predictors, shape (n, p): an array, a frame or a SciPy sparse matrix.
         y: The response, as for `glm`.
         lams: Penalties, shape (m,), in any order. By default those of `glm_lams`; where that grid
@@ -277,7 +284,7 @@ def glm_cv(
         folds: Each row's fold, from 0, in place of the random split. Traced folds cannot be
             counted, so they need `n_folds` unless there are 5.
         rule: "min" keeps `lam_min`, and "1se" the sparser `lam_1se` (static).
-        family: "gaussian", "binomial", "poisson", "multinomial", or a function `loss(eta, y)`.
+        family: "gaussian", "binomial", "poisson", "multinomial", "cox", or a `loss(eta, y)`.
         l1_ratio: The elastic net's share of L1 in the penalty; 1 is the lasso.
         offset: A known part of η, shaped like the response.
         groups: An integer label for each column, for the group lasso (concrete).

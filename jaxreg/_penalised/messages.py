@@ -94,11 +94,14 @@ def describe_fault(model: Model) -> str | None:
 
 def why_no_solution(outcome: Outcome) -> str:
     """What makes an objective fall for ever, and whether a penalty would help."""
-    start = "the objective has no minimum, as when a combination of columns separates the classes"
+    start = (
+        "the objective has no minimum, as when a combination of columns separates the classes or "
+        "the zero counts, or is largest in each event among the rows then at risk"
+    )
     if outcome.causes.has_null_model:
-        return f"{start} or the zero counts; use a positive lam"
+        return f"{start}; use a positive lam"
     return (
-        f"{start} or the zero counts. It falls for ever along the intercept or the columns of "
+        f"{start}. It falls for ever along the intercept or the columns of "
         "penalty weight 0, so no lam helps"
     )
 

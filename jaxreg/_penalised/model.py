@@ -40,6 +40,8 @@ class Model:
         group_sizes: For each column, the size of its group.
         largest_group: The most columns in one group.
         has_response_axis: Whether the result keeps an axis over responses or classes.
+        intercept: Whether the level of η is free, so that the columns may be centred. It is
+            fitted if the family has an intercept, and is otherwise of no account.
         may_be_lasso: Whether `l1_ratio` is 1, or is traced and so could be.
         is_least_squares: Whether the loss is a quadratic in a dense X, with one response and no
             groups or bounds. That picks the solver.
@@ -155,7 +157,7 @@ def bounds_are_supported(model: Model) -> Any:
 
 
 def needed_outcomes(model: Model) -> Any:
-    """Which kept rows show each outcome that an intercept needs to be finite; None if none does."""
+    """Which kept rows show each outcome that a free level of η needs; None if it needs none."""
     shown = model.family.outcomes(model.y) if model.intercept else None
     return shown if shown is None or model.weights is None else shown & (model.weights[:, None] > 0)
 

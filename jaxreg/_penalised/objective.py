@@ -1,6 +1,7 @@
 """What `glm` minimises, as a plain differentiable function."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -44,7 +45,8 @@ def glm(
 ) -> Array:
     """Σ wᵢℓ(ηᵢ, yᵢ)/Σ wᵢ + λ(a Σ v√|g|‖β_g‖ + ½(1−a) Σ uⱼβⱼ²), where η = b + Xβ + offset.
 
-    ℓ is ½(y − η)², log(1 + e^η) − yη, e^η − yη or logsumexp(η) − y·η, as the family says.
+    ℓ is ½(y − η)², log(1 + e^η) − yη, e^η − yη or logsumexp(η) − y·η, as the family says. For
+    the Cox family, Σ wᵢℓ is minus the log partial likelihood, which b does not change.
 
     Args:
         coef: The slopes β, shape (p,) or (p, K).
@@ -52,7 +54,7 @@ def glm(
         X: Predictors, shape (n, p), dense or sparse.
         y: The response, as for `jaxreg.glm`.
         lam: The penalty λ.
-        family: "gaussian", "binomial", "poisson", "multinomial", or a function `loss(eta, y)`.
+        family: "gaussian", "binomial", "poisson", "multinomial", "cox", or a `loss(eta, y)`.
         l1_ratio: a, the share of L1 in the penalty.
         offset: A known part of η, shaped like the response.
         groups: An integer label for each column (concrete).
@@ -80,8 +82,9 @@ def glm(
         penalty_weights=penalty_weights,
         ridge_weights=ridge_weights,
         weights=weights,
-        intercept=False,  # No intercept is fitted, so a class may be absent.
     )
+    # Nothing is fitted, so a class may be absent, or every time censored.
+    call = call._replace(model=replace(call.model, intercept=False))
     model = call.model
     dtype, responses = model.y.dtype, model.y.shape[1:] if model.has_response_axis else ()
     coef = as_parameter("coef", coef, dtype, (model.X.shape[1], *responses))
@@ -107,8 +110,8 @@ def _mean_loss(coef: Array, intercept: Array, model: Model) -> Array:
         eta = jnp.tensordot(model.usable(X), coef, 1) + intercept
     if model.offset is not None:
         eta += model.usable(model.offset)[..., None]
-    response = model.family.response(model.usable(model.y), weights / total(weights))
-    return lane_sum(model.family.loss(eta, response)).reshape(())
+    response = model.family.response(model.usable(model.y), weights)
+    return lane_sum(model.family.loss(eta, response)).reshape(()) / total(weights)
 
 
 def _penalty(coef: Array, model: Model, lam: Array) -> Array:

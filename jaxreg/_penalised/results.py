@@ -97,7 +97,9 @@ class GLMFit(LinearFit):
         return picked
 
     def predict(self, X: Any, *, offset: ArrayLike | None = None) -> Array:
-        """The mean response, such as a probability, at the rows of X. For a user's loss, η.
+        """The mean response, such as a probability, at the rows of X.
+
+        For the Cox family it is the relative hazard exp η, and for a user's loss η itself.
 
         Args:
             X: Predictors, shape (m, p), dense or sparse.

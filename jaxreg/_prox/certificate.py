@@ -59,10 +59,12 @@ class _DualPoint(NamedTuple):
     """The loss's slopes after a `move` of η has made a `change` to them, to first order.
 
     Attributes:
+        curvature: What turned the one into the other.
         gradient: Their product with Xᵀ, to within `margin` in each group.
         is_solved: Which columns the move makes optimal to within rounding. That counts as exactly.
     """
 
+    curvature: Curvature
     move: Array
     change: Array
     gradient: Array
@@ -85,7 +87,7 @@ def certify(problem: Problem, penalty: Penalty, scale: NullScale, point: Point) 
     # By Cauchy and Schwarz, the gradient of a column of unit size changes by at most this.
     shift = jnp.sqrt(lane_sum(change * (change / nonzero_or_one(problem.weights))))
     margin = (noise + shift) * jnp.sqrt(penalty.group_sizes)
-    dual = _DualPoint(move, change, point.gradient, margin, is_intercept & is_solved)
+    dual = _DualPoint(curvature, move, change, point.gradient, margin, is_intercept & is_solved)
     return _verdict(problem, penalty, scale, point, dual, jnp.zeros(noise.shape, bool), 0.0)
 
 
@@ -119,7 +121,7 @@ def certify_exactly(
     is_solved = is_weak & (penalty.violation(gradient, coef) <= _HIDDEN * penalty.norm(noise))
     is_solved &= ~is_flat | (penalty.l1 == 0) | (coef.dtype == jnp.float64)
     is_flat &= lane_any((problem.is_used & (penalty.l1 == 0))[1:])
-    dual = _DualPoint(move, change, gradient, penalty.norm(noise), is_solved)
+    dual = _DualPoint(curvature, move, change, gradient, penalty.norm(noise), is_solved)
     unavoidable = jnp.where(thorough, penalty.norm(_resolution(problem, coef, curvature)), 0)
     return _verdict(problem, penalty, scale, point, dual, is_flat, unavoidable)
 
@@ -171,7 +173,7 @@ def _verdict(
     if problem.family.is_built_in:  # No deviance is below zero.
         gap = jnp.fmin(gap, half_deviance + value)
     # Undoing the centring rounds the intercept.
-    gap += (epsilon(coef) * centred) ** 2 * lane_sum(problem.curvature(point.eta).diagonal)
+    gap += (epsilon(coef) * centred) ** 2 * lane_sum(dual.curvature.diagonal)
     least_optimum = objective_size(problem, scale, coef, half_deviance, value) - gap
     relative = jnp.where(gap == 0, 0, gap / jnp.fmax(least_optimum, scale.least_objective))
     error = jnp.maximum(violation, lane_peak(relative / gap_per_error(coef)))
@@ -197,7 +199,7 @@ def _duality_gap(problem: Problem, penalty: Penalty, point: Point, dual: _DualPo
     # The slopes lie midway between twice the one repair and twice the other, and gaps are convex.
     of_shrinking = problem.family.shrinkage_cost(eta, 2 * fraction, problem.response)
     of_loss = lane_sum(of_shrinking / 2 + 2 * (dual.move * dual.change).sum(1, keepdims=True))
-    is_feasible = is_trusted(problem, eta, problem.curvature(eta), dual.move) & (fraction <= 0.5)
+    is_feasible = is_trusted(problem, eta, dual.curvature, dual.move) & (fraction <= 0.5)
     return jnp.where(is_feasible, of_loss + of_penalty, jnp.inf)
 
 

@@ -138,6 +138,8 @@ class GLMRegressor(RegressorMixin, _GLM):
         """Set `coef_`, `intercept_` and `n_iter_`."""
         if self.family == "multinomial":
             raise ValueError("the multinomial family predicts classes, so use GLMClassifier")
+        if self.family == "cox":
+            raise ValueError("the Cox family takes times and events, so use jaxreg.glm")
         rows, response = training_data(self, X, y, y_numeric=True, accept_sparse=SPARSE)
         fit = self._solve(rows, response, self.family, _row_weights(sample_weight, len(response)))
         self.coef_, self.intercept_ = fit.coef, fit.intercept[()]

@@ -1,5 +1,6 @@
 """Every estimator behind one signature, `fit(X, y, setting, **options)`."""
 
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -30,6 +31,23 @@ def _cross_validated(function):
 def _uneven_ridge(X, y, lam, **options):
     factors = np.arange(np.shape(X)[-1]) % 3
     return jaxreg.elastic_net(X, y, lam, 0.5, ridge_weights=factors, **options)
+
+
+def _cox_path(X, y, top):
+    """The size of y is a time. The first column has no penalty, so exact steps are compiled too."""
+    n, p = X.shape
+    times = jax.numpy.stack if isinstance(y, jax.Array) else np.stack
+    path = jaxreg.glm_path(
+        X,
+        times([abs(y), (y > -1).astype(y.dtype)], axis=1),
+        [top, top / 2, top / 4, top / 8],
+        family="cox",
+        weights=np.ones(n),
+        offset=np.zeros(n),
+        penalty_weights=np.minimum(np.arange(p), 1),
+        standardize=True,
+    )
+    return replace(path, _has_offset=False)  # So that `predict` asks for none.
 
 
 def _graph_path(X, y, top):
@@ -115,7 +133,8 @@ _TESTS = {"settings": (0.0, 0.0), "answer": "stderr", "float32": 1e-3, "has_sett
 INFERENCE = [
     Estimator("glm_inference", _errors_of_poisson_fit, **_TESTS),
 ]
-ALL = REGRESSIONS + COMPONENTS + ON_MATRICES + INFERENCE
+SURVIVAL = [Estimator("cox_glm", _cox_path, (0.05, 0.1), float32=1e-3)]
+ALL = REGRESSIONS + SURVIVAL + COMPONENTS + ON_MATRICES + INFERENCE
 
 
 # One estimator for each solver. The others are the same solver behind another door.

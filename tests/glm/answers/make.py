@@ -1,6 +1,6 @@
-"""Write glmnet.json and cvxpy.json: `python -m tests.glm.answers.make`.
+"""Write the JSON files here: `python -m tests.glm.answers.make`.
 
-It needs R with glmnet and jsonlite, CVXPY, and the shared data.
+It needs R with glmnet, survival and jsonlite, CVXPY, and the shared data.
 """
 
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 import cvxpy as cp
 import numpy as np
 
-from tests.glm import problems
+from tests.glm import problems, survival
 from tests.glm.problems import GROUPS, N, P, X, Y
 
 HERE = Path(__file__).parent
@@ -27,10 +27,20 @@ def from_glmnet():
         "visits": dict(zip("Xy", problems.doctor_visits(), strict=True)),
         "colon": dict(zip("Xy", problems.colon(), strict=True)),
     }
+    run_r("glmnet", data)
+
+
+def from_survival():
+    times = {"distinct": survival.DISTINCT, "tied": survival.TIED}
+    run_r("survival", {"X": X, "weights": survival.WEIGHTS, "offset": problems.OFFSET, **times})
+
+
+def run_r(name, data):
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump(data, file, default=lambda array: np.asarray(array).tolist())
         file.flush()
-        subprocess.run(["Rscript", HERE / "glmnet.R", file.name, HERE / "glmnet.json"], check=True)
+        script, answers = HERE / f"{name}.R", HERE / f"{name}.json"
+        subprocess.run(["Rscript", script, file.name, answers], check=True)
 
 
 def group_lasso(family, lam, l1_ratio=1.0, nonneg=False):
@@ -62,4 +72,5 @@ def from_cvxpy():
 
 if __name__ == "__main__":
     from_glmnet()
+    from_survival()
     from_cvxpy()
