@@ -159,10 +159,11 @@ class Cox(Family):
     def strata(self, y: Any) -> Any:
         return (y[:, 1] > 0).astype(np.int32)
 
-    def informative_rows(self, y: Array, weights: Array) -> Array:
+    def informative_weights(self, y: Array, weights: Array) -> Array:
         """A row that is censored before the first event is in no risk set."""
         is_event = (y[:, 1] > 0) & (weights > 0)
-        return y[:, 0] >= y[:, 0].min(initial=jnp.inf, where=is_event)
+        first_event = y[:, 0].min(initial=jnp.inf, where=is_event)
+        return jnp.where(y[:, 0] >= first_event, weights, 0)
 
     def response(self, y: Array, weights: Array) -> Survival:
         events = weights * y[:, 1]
@@ -216,6 +217,15 @@ class Cox(Family):
             risks=risks,
             rate=risks.own / risks.at_risk * (own_hazard + after),
         )
+
+    def scores(self, eta: Array, columns: Array, response: Survival) -> Array:
+        """The score residuals of Lin and Wei (1989), which count a row's part in each risk set."""
+        ranking, risks = response.ranking, _risks(eta, response)
+        x, hazard = ranking.by_rank(columns), response.deaths / risks.at_risk
+        mean = (risks.before * risks.mean_before(x) + risks.own * x) / risks.at_risk
+        observed = response.events * (x - ranking.at_last_tied(mean))
+        after = risks.sum_after(hazard) * x - risks.sum_after(hazard * mean)
+        return ranking.by_row(observed - risks.own * (hazard * (x - mean) + after))
 
     def rises(self, eta: Array, move: Array, slack: Array, response: Survival) -> Array:
         """An event's loss rises if some row at risk with it moves up more.

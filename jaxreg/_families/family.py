@@ -79,9 +79,9 @@ class Family:
         """An integer for each row that cross-validation spreads over the folds, or None."""
         return None
 
-    def informative_rows(self, y: Array, weights: Array) -> Array | None:
-        """Which rows the loss depends on, unless that is all of those with positive weight."""
-        return None
+    def informative_weights(self, y: Array, weights: Array) -> Array:
+        """The weights, but 0 in any row that the loss does not depend on."""
+        return weights
 
     def response(self, y: Array, weights: Array) -> Any:
         """What the methods below need of a finite y, and of weights (n,)."""
@@ -118,6 +118,10 @@ class Family:
     def curvature(self, eta: Array, response: Any) -> Curvature:
         """Its second derivative."""
         raise NotImplementedError
+
+    def scores(self, eta: Array, columns: Array, response: Any) -> Array:
+        """Each row's effect on the log likelihood's gradient along `columns` (n, 1, k)."""
+        return -self.slope(eta, response) * columns
 
     # What certifies an answer, or shows that there is none.
 

@@ -71,8 +71,7 @@ def start(model: Model, fallback: bool) -> Start:
 def _has_explicit_null_model(model: Model) -> bool:
     if model.penalty_weights is not None or not model.family.is_built_in:
         return False
-    fits_intercept = model.intercept and model.family.has_intercept
-    return model.offset is None or model.family.offset_shifts_intercept or not fits_intercept
+    return model.offset is None or model.family.offset_shifts_intercept or not model.fits_intercept
 
 
 def _is_sound(fits: Fits) -> Array:

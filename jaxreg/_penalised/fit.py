@@ -137,6 +137,6 @@ def _as_fit(
         deviance=deviance,
         family=model.family.name,
         _has_offset=model.offset is not None,
-        _has_intercept=model.intercept,
+        _has_intercept=model.fits_intercept,
         _total_weight=jnp.broadcast_to(jax.lax.stop_gradient(model.row_weights).sum(), lams.shape),
     )

@@ -44,12 +44,12 @@ class _Likelihood:
         response = model.family.response(model.usable(model.y), weights / total(weights))
         eta = linear[:, None] + (0 if model.offset is None else model.usable(model.offset))
         eta = model.usable(eta)[..., None]
-        self.slope = model.family.slope(eta, response)[:, 0]
+        self.family, self.eta, self.response = model.family, eta, response
         self.curvature = model.family.curvature(eta, response)
 
     def scores(self, columns: Array) -> Array:
         """Each row's term in the gradient of the log likelihood, shape (n, k)."""
-        return -self.slope * columns
+        return self.family.scores(self.eta, columns[:, None], self.response)[:, 0]
 
     def information(self, columns: Array) -> Array:
         """Minus its Hessian, shape (k, k). The columns pass through the curvature as lanes."""
@@ -64,18 +64,18 @@ def sampling_at(model: Model, coef: Array, intercept: Array, cov_type: CovType) 
     likelihood = _Likelihood(model, intercept + X @ coef)
     # A row whose variance underflows still counts toward the degrees of freedom.
     variance = jnp.maximum(likelihood.curvature.diagonal[:, 0, 0], jnp.finfo(X.dtype).tiny)
-    weights = jnp.where(is_kept, variance, 0)
+    weights = jnp.where(model.informative_weights > 0, variance, 0)
     design = make_design(
         Sample(X=X, y=X @ coef, weights=weights, intercept=model.intercept, standardize=False)
     )
     whitened = whiten(design, model.intercept)
-    basis, columns, correction, kept = orthonormalise(design, whitened, model.intercept)
+    basis, columns, correction, kept = orthonormalise(design, whitened, model.fits_intercept)
     Q = columns @ correction
 
     root = cholesky(identity_outside(kept, likelihood.information(Q)))
     bread = cholesky_solve(root, jnp.diag(kept.astype(X.dtype)))
     coordinates = row_product(design.share * (design.X @ coef), Q)
-    if model.intercept:
+    if model.fits_intercept:
         coordinates = coordinates.at[0].set((intercept + design.x_mean @ coef) / basis[0, 0])
     sampling = Sampling(
         basis=basis,
@@ -87,7 +87,7 @@ def sampling_at(model: Model, coef: Array, intercept: Array, cov_type: CovType) 
         x_mean=design.x_mean,
         scale=whitened.scale,
         row_space=whitened.row_space,
-        intercept=model.intercept,
+        intercept=model.fits_intercept,
         perfect=jnp.asarray(False),
         normal_df=jnp.full((), jnp.inf, X.dtype),
     )

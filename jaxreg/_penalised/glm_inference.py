@@ -87,8 +87,8 @@ class GLMInference(Estimates):
         Args:
             names: One for each column of X; by default those that the fit remembers.
             level: The probability that the limits cover.
-            exponentiate: Whether the estimates and limits are ratios, such as odds ratios. The
-                errors and tests stay on the scale of the logarithm.
+            exponentiate: Whether the estimates and limits are ratios, such as odds or hazard
+                ratios. The errors and tests stay on the scale of the logarithm.
         """
         frame, ratios = super().to_frame(names, level=level), ["estimate", "lower", "upper"]
         if exponentiate:
@@ -118,8 +118,11 @@ def glm_inference(
     The tests are z tests, or t tests on G − 1 degrees of freedom with G clusters. The Gaussian
     family gives what `ols` does. After a lasso, use `lasso_test`.
 
+    For the Cox family, "HC0" is the robust error of Lin and Wei (1989) and of R's `coxph`, and
+    "cluster" is that of `coxph` with the small-sample factor of `ols`.
+
     Args:
-        fit: One fit from `glm` at λ = 0: binomial, Poisson, or Gaussian with one response.
+        fit: One fit from `glm` at λ = 0: binomial, Poisson, Cox, or Gaussian with one response.
         X: The predictors that it was fitted to, shape (n, p), and dense.
         y: Its response.
         weights: Its weights. They are precision weights, such as numbers of trials, as in R's `glm`
@@ -200,10 +203,10 @@ def _infer(fit: GLMFit, model: Model, cov_type: CovType) -> GLMInference:
         & (~is_solved | _is_the_maximum(fit, model, distance)),
         solvable=is_solved,
         converged=fit.info.status != Status.NOT_CONVERGED.value,
-        full_rank=sampling.kept.sum(dtype=jnp.int32) == len(coef) + model.intercept,
+        full_rank=sampling.kept.sum(dtype=jnp.int32) == len(coef) + model.fits_intercept,
     )
     values = {
-        "params": jnp.concatenate([intercept[None], coef]) if model.intercept else coef,
+        "params": jnp.concatenate([intercept[None], coef]) if model.fits_intercept else coef,
         "coef": coef,
         **sampling.parameter_errors()._asdict(),
         "deviance": deviance,

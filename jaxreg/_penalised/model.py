@@ -40,8 +40,7 @@ class Model:
         group_sizes: For each column, the size of its group.
         largest_group: The most columns in one group.
         has_response_axis: Whether the result keeps an axis over responses or classes.
-        intercept: Whether the level of η is free, so that the columns may be centred. It is
-            fitted if the family has an intercept, and is otherwise of no account.
+        intercept: Whether the level of η is free, so that the columns may be centred.
         may_be_lasso: Whether `l1_ratio` is 1, or is traced and so could be.
         is_least_squares: Whether the loss is a quadratic in a dense X, with one response and no
             groups or bounds. That picks the solver.
@@ -84,6 +83,11 @@ class Model:
         return {"X": X, **by_row, **{name: getattr(self, name) for name in names}}
 
     @property
+    def fits_intercept(self) -> bool:
+        """Whether the level of η is a parameter. The Cox model's loss does not depend on it."""
+        return self.intercept and self.family.has_intercept
+
+    @property
     def row_weights(self) -> Array:
         """The weights that were given; ones if none were, or if they are invalid."""
         return usable_weights(self.weights, len(self.y), self.y.dtype)
@@ -102,6 +106,11 @@ class Model:
         """The ridge weights, with 1 in place of those that exclude a column or are invalid."""
         given = self.ridge_weights
         return None if given is None else jnp.where((given >= 0) & (given < jnp.inf), given, 1)
+
+    @property
+    def informative_weights(self) -> Array:
+        """`row_weights`, but 0 in any row that the loss does not depend on."""
+        return self.family.informative_weights(self.y, self.row_weights)
 
     def usable(self, values: Array) -> Array:
         """Values by row, with zeros in the deleted rows and in place of NaN or inf."""

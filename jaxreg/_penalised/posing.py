@@ -63,8 +63,7 @@ def pose(model: Model) -> tuple[Problem, Units]:
     if model.l1_factors is not None:
         is_used &= model.l1_factors < jnp.inf
     column_unit = penalised_unit * solver_unit
-    fits_intercept = model.intercept and model.family.has_intercept
-    factor = _with_intercept(jnp.where(is_used, 1 / column_unit, 0), fits_intercept)
+    factor = _with_intercept(jnp.where(is_used, 1 / column_unit, 0), model.fits_intercept)
     y, offset, y_mean, y_unit = _response(model, share)
     response = model.family.response(y, share)
     start = finite_or_zero(model.family.first_intercept(response, offset))

@@ -34,8 +34,7 @@ def with_least_norm(model: Model, solved: Solved) -> tuple[Solved, Array]:
 
     def shortest() -> tuple[Array, Array, Array]:
         allowed = replace(model, X=jnp.where(is_allowed[None], model.X, 0))
-        if (rows := model.family.informative_rows(model.y, model.row_weights)) is not None:
-            allowed = replace(allowed, weights=jnp.where(rows, model.row_weights, 0))
+        allowed = replace(allowed, weights=model.informative_weights)
         design = as_design(allowed, standardize=False)
         slopes, rank = least_norm(design, model.intercept, solved.coef.mT)
         is_deficient = unpenalised & (rank < is_allowed.sum(dtype=jnp.int32))

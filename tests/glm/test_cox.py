@@ -51,6 +51,27 @@ def test_paths_match_glmnet_and_end_at_coxph(name, y, options):
         assert_allclose(path.deviance[3], 2 * (saturated - expected["log_likelihood"]))
 
 
+@pytest.mark.parametrize(
+    ("cov_type", "name", "factor"),
+    [
+        pytest.param("classical", "classical", 1, marks=slow),
+        ("HC0", "robust", 1),
+        pytest.param("cluster", "cluster", 10 / 9 * (N - 1) / (N - P), marks=slow),
+    ],
+)
+def test_hazard_ratios_and_their_errors_match_coxph(cov_type, name, factor):
+    clusters = np.arange(N) // 5 if cov_type == "cluster" else None
+    for case, y, data in [
+        ("distinct", DISTINCT, {"weights": ONES, "offset": ZEROS}),
+        ("weighted", TIED, {"weights": WEIGHTS, "offset": OFFSET}),
+    ]:
+        fit, expected = cox_path(X, y, **data)[3], R["coxph"][case]
+        found = jaxreg.glm_inference(fit, X, y, **data, cov_type=cov_type, clusters=clusters)
+        assert_allclose(found.stderr / factor**0.5, expected[name], rtol=1e-7)
+        assert_allclose(found.to_frame(exponentiate=True).estimate, np.exp(expected["coef"]))
+        assert "intercept" not in str(found.summary())
+
+
 def test_whole_weights_repeat_rows_and_a_deleted_row_may_hold_anything():
     counts = np.arange(N) % 4
     rows = np.repeat(np.arange(N), counts)
@@ -77,10 +98,14 @@ def test_a_likelihood_with_no_maximum_is_reported(column):
 
 
 def test_a_column_that_varies_only_outside_the_risk_sets_has_no_effect():
-    y = np.r_[[[0, 0]] * 3, DISTINCT[3:]]
+    table, y = np.c_[X[:, :4], np.arange(N) < 2], np.r_[[[0, 0]] * 3, DISTINCT[3:]]
     with pytest.warns(jaxreg.RankWarning):
-        fit = cox_path(np.c_[X[:, :4], np.arange(N) < 2], y)[3]
-    assert_allclose(fit.coef, [*PHReg(y[3:, 0], X[3:, :4], y[3:, 1]).fit().params, 0], atol=1e-7)
+        fit = cox_path(table, y)[3]
+    expected = PHReg(y[3:, 0], X[3:, :4], y[3:, 1]).fit()
+    assert_allclose(fit.coef, [*expected.params, 0], atol=1e-7)
+    with pytest.warns(jaxreg.RankWarning):
+        found = jaxreg.glm_inference(fit, table, y, offset=ZEROS, cov_type="HC0")
+    assert_array_equal(found.estimable, [True] * 4 + [False])
 
 
 @pytest.mark.parametrize(
