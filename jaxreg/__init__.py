@@ -14,6 +14,8 @@ from jaxreg._core.results import Info, Status
 from jaxreg._data.basis import polynomial_basis
 from jaxreg._data.linear_fit import LinearFit
 from jaxreg._data.moments import Moments, moments
+from jaxreg._debiased.edges import edge_test
+from jaxreg._debiased.slopes import lasso_test
 from jaxreg._glasso.api import PrecisionFit, glasso, quic
 from jaxreg._glasso.path import glasso_lams, glasso_path
 from jaxreg._glasso.result import GraphSelection
@@ -99,6 +101,7 @@ __all__ = [
     "cross_predict",
     "cross_validate",
     "discoveries",
+    "edge_test",
     "elastic_net",
     "gas_pca",
     "glasso",
@@ -118,6 +121,7 @@ __all__ = [
     "lasso_cv",
     "lasso_lams",
     "lasso_path",
+    "lasso_test",
     "loading_test",
     "make_folds",
     "moments",

@@ -130,10 +130,12 @@ def _errors_of_poisson_fit(X, y, _):
 
 
 _TESTS = {"settings": (0.0, 0.0), "answer": "stderr", "float32": 1e-3, "has_setting": False}
-INFERENCE = [
-    Estimator("glm_inference", _errors_of_poisson_fit, **_TESTS),
+DEBIASED = [
+    Estimator("lasso_test", lambda X, y, _: jaxreg.lasso_test(X, y), **_TESTS),
+    Estimator("edge_test", lambda X, y, _: jaxreg.edge_test(X), takes_y=False, **_TESTS),
 ]
 SURVIVAL = [Estimator("cox_glm", _cox_path, (0.05, 0.1), float32=1e-3)]
+INFERENCE = [Estimator("glm_inference", _errors_of_poisson_fit, **_TESTS), *DEBIASED]
 ALL = REGRESSIONS + SURVIVAL + COMPONENTS + ON_MATRICES + INFERENCE
 
 

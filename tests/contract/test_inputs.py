@@ -11,10 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import jaxreg
-from tests.contract.estimators import ALL, COMPONENTS, REGRESSIONS, each
+from tests.contract.estimators import ALL, COMPONENTS, DEBIASED, REGRESSIONS, each
 from tests.problems import BASE_X, BASE_Y, no_compilation
 
-ON_ROWS = REGRESSIONS + COMPONENTS
+FITS = REGRESSIONS + COMPONENTS
+ON_ROWS = FITS + DEBIASED
 FIRST = np.eye(5)[0]
 
 
@@ -32,7 +33,7 @@ def test_lists_integers_booleans_and_frames_equal_their_float_copies(estimator):
         assert_array_equal(estimator.value(fit), estimator.value(expected))
 
 
-@each(ON_ROWS)
+@each(FITS)
 def test_a_frames_names_are_kept_and_compared_but_matching_is_by_position(estimator):
     frame, expected = pd.DataFrame(BASE_X, columns=list("abcde")), estimator(BASE_X, BASE_Y)
     assert expected.names is None
@@ -127,7 +128,7 @@ def test_a_large_offset_changes_nothing(estimator):
     assert_allclose(estimator.value(fit), estimator.value(expected), atol=1e-9)
 
 
-@each(ON_ROWS, without=["gas_pca_inverse"])
+@each(FITS, without=["gas_pca_inverse"])
 def test_a_constant_column_gets_zero(estimator):
     with warnings.catch_warnings(action="ignore", category=jaxreg.RankWarning):
         fit, expected = (estimator(np.where(FIRST, c, BASE_X), BASE_Y) for c in (0.1, 0.0))

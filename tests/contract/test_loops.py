@@ -74,8 +74,8 @@ def test_the_librarys_loops(name):
 SECOND_ORDER = ("ols", "ridge", "lasso", "elastic_net", "glm", "gram_lasso", "adaptive")
 
 
-# glm_inference adds no derivative rule to those of glm and ols.
-@each([e for e in ALL if e.differentiable], without=["glm_inference"], quick=["ridge"])
+# These two add no derivative rule to those of glm, ols and lasso_test.
+@each([e for e in ALL if e.differentiable], without=["glm_inference", "edge_test"], quick=["ridge"])
 def test_each_estimator_inside_a_loop(estimator):
     def answer(tilt):
         def fit(scale):

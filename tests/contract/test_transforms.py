@@ -15,12 +15,13 @@ from tests.problems import BASE_X, BASE_Y, no_compilation
 
 def assert_same(actual, expected, rtol=1e-6):
     """Equal fits; the iterations used and the size of a tiny error are private."""
+    has_nan = getattr(expected, "_is_of_edges", False)  # On the diagonal.
     pairs = zip(jax.tree.leaves_with_path(actual), jax.tree.leaves(expected), strict=True)
     for (path, a), b in pairs:
         name = jax.tree_util.keystr(path)
         if not re.search(r"n_iter|error|\._", name):
             assert a.dtype == b.dtype, name
-            assert_allclose(a, b, atol=rtol * np.abs(b).max(), equal_nan=False, err_msg=name)
+            assert_allclose(a, b, atol=rtol * np.nanmax(np.abs(b)), equal_nan=has_nan, err_msg=name)
 
 
 def with_entry(array, value):
@@ -82,7 +83,9 @@ def test_float32_converges_to_the_stated_accuracy(estimator):
     with jax.enable_x64(False):
         fit = estimator(BASE_X, BASE_Y)
     assert {leaf.dtype.name for leaf in jax.tree.leaves(fit)} <= {"float32", "int32", "bool"}
-    assert_allclose(estimator.value(fit), expected, atol=estimator.float32 * np.abs(expected).max())
+    assert_allclose(
+        estimator.value(fit), expected, atol=estimator.float32 * np.nanmax(np.abs(expected))
+    )
 
 
 @each(ALL, quick=ONE_OF_EACH_KIND)
