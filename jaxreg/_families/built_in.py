@@ -16,7 +16,7 @@ from jaxreg._core.validity import Rule
 from jaxreg._families.cox import Cox
 from jaxreg._families.curvature import AcrossClasses, Curvature, is_likeliest
 from jaxreg._families.family import Family, Response
-from jaxreg._families.labels import class_indicators
+from jaxreg._families.labels import class_indicators, holds_labels, second_of_two
 
 _KEPT_ROWS = "every row of positive weight"
 
@@ -57,6 +57,10 @@ class Binomial(Family):
     name = "binomial"
     rule = Rule(lambda y: (y >= 0) & (y <= 1), "between 0 and 1 for the binomial family")
     support_per_row = 0.75  # Two classes are separated by far fewer than n columns.
+
+    def read(self, y: Any, weights: Any) -> tuple[Any, np.ndarray | None]:
+        y = single_column(y)
+        return second_of_two(y, weights) if holds_labels(y, weights) else (y, None)
 
     def has_response_axis(self, y: Array, n: int) -> bool:
         advice = (

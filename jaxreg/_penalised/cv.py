@@ -31,6 +31,7 @@ from jaxreg._data.padding import pad_rows
 from jaxreg._penalised.arguments import Call
 from jaxreg._penalised.calls import as_lams, as_limits, checks_rank, expects_fallback
 from jaxreg._penalised.fit import Outcome, cost_of_path, fit_model, penalty_grid
+from jaxreg._penalised.measures import classification_loss, require_measure
 from jaxreg._penalised.messages import reported, why_no_solution
 from jaxreg._penalised.model import Limits, Model, needed_outcomes
 from jaxreg._penalised.posing import pose
@@ -55,6 +56,7 @@ _ONE_FOLD = (
     "no row can be held out: all the rows with positive weight fall in one fold, or all those of "
     "each class do"
 )
+_NO_PAIRS = "no fold holds both classes, so none has an AUC; use fewer folds, or another measure"
 
 
 class _Task(NamedTuple):
@@ -71,6 +73,7 @@ class _Plan(NamedTuple):
 
     n_folds: int
     checks_rank: bool
+    measure: str
 
 
 class _Selected(NamedTuple):
@@ -91,11 +94,13 @@ def cross_validated(
     tol: ArrayLike | None,
     max_iter: ArrayLike | None,
     progress: bool,
+    measure: str = "deviance",
 ) -> Any:
     """A `LassoCV` or a `GLMCV`."""
     require_option("rule", rule, RULES)
     require_option("progress", progress, (True, False))
     function, given, _ = call
+    require_measure(measure, given.family)
     grid = as_lams(given, lams)
     model = given.padded(key, folds, grid, tol, max_iter)
     limits = as_limits(model, tol, max_iter)
@@ -105,12 +110,13 @@ def cross_validated(
     def compute() -> Outcome:
         row_folds, count = as_folds(key, len(given.y), n_folds, folds, strata=_strata(given))
         padded = row_folds if model is given else pad_rows(row_folds, len(model.y))
-        if is_on_host(model, padded) and (_tested_folds(model, padded, count) < 0).all():
-            raise ValueError(f"{function}: {_ONE_FOLD}")
+        plan = _Plan(count, checks_rank(model, grid), measure)
+        if is_on_host(model, padded):
+            _check_folds(function, model, padded, plan)
         outcome = with_fallback_if_needed(
             functools.partial(_over_grids, _with_progress) if shows_bar else _cross_validate,
             _Task(model, padded, grid, limits, rule == "1se", grid is None),
-            plan=_Plan(count, checks_rank(model, grid)),
+            plan=plan,
             expected=expects_fallback(model, grid),
         )
         cv = replace(outcome.value.cv, folds=jax.device_put(row_folds))
@@ -122,6 +128,18 @@ def cross_validated(
     warn_if_grid_ends_early(function, selected.choice)
     keep_responses(selected.cv.fit, call.responses)
     return selected.cv
+
+
+def _check_folds(function: str, model: Model, folds: Any, plan: _Plan) -> None:
+    """Refuse folds of which none can be tested, and say which have no AUC."""
+    can_be_spared = _folds_to_spare(model, folds, plan.n_folds)
+    if (can_be_spared < 0).all():
+        raise ValueError(f"{function}: {_ONE_FOLD}")
+    tested = _tested_folds(model, folds, plan)
+    if (tested < 0).all():
+        raise ValueError(f"{function}: {_NO_PAIRS}")
+    if left_out := np.unique(can_be_spared[can_be_spared != tested]).tolist():
+        warn(f"{function}: folds {left_out} hold one class and have no AUC", UserWarning)
 
 
 def _why_no_choice(outcome: Outcome) -> str:
@@ -154,8 +172,19 @@ def _strata(model: Model) -> Any:
     return xp.where(xp.asarray(model.weights) > 0, strata, -1)
 
 
-def _tested_folds(model: Model, folds: Any, n_folds: int) -> Any:
-    """Each row's fold, or −1 for a row that no fit can do without. Takes NumPy or JAX arrays.
+def _tested_folds(model: Model, folds: Any, plan: _Plan) -> Any:
+    """Each row's fold, or −1 for a row that is never tested. Takes NumPy or JAX arrays."""
+    xp: Any = np if is_concrete((model, folds)) else jnp
+    folds = _folds_to_spare(model, folds, plan.n_folds)
+    if plan.measure != "auc":
+        return folds
+    in_fold = folds[:, None] == xp.arange(plan.n_folds, dtype=folds.dtype)[None]
+    has_both = (in_fold[..., None] & model.family.outcomes(model.y)[:, None]).any(0).all(1)
+    return xp.where((in_fold & has_both[None]).any(axis=1), folds, -1)
+
+
+def _folds_to_spare(model: Model, folds: Any, n_folds: int) -> Any:
+    """Each row's fold, or −1 for a row that no fit can do without.
 
     A fit needs some rows, and an intercept needs every class, as the Cox model needs an event.
     """
@@ -195,7 +224,7 @@ def _over_grids(
 
 
 class _Tested(NamedTuple):
-    """The status of a path without some fold, and its mean deviance on that fold."""
+    """The status of a path without some fold, and its mean loss on that fold."""
 
     info: Info
     causes: Causes
@@ -209,7 +238,7 @@ def _in_one_loop(task: _Task, *, plan: _Plan, fallback: bool) -> Outcome:
     every_fold = jnp.arange(plan.n_folds + 1, dtype=jnp.int32)
     shapes, _ = jax.eval_shape(without, every_fold[0])
     blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
-    return _select(task, *lax.scan(lambda _, fold: without(fold), blank, every_fold))
+    return _select(task, *lax.scan(lambda _, fold: without(fold), blank, every_fold), plan=plan)
 
 
 def _with_progress(task: _Task, *, plan: _Plan, fallback: bool) -> Outcome:
@@ -220,7 +249,7 @@ def _with_progress(task: _Task, *, plan: _Plan, fallback: bool) -> Outcome:
     for fold in trange(plan.n_folds + 1):
         path, tested = _without(task, np.int32(fold), plan=plan, fallback=fallback)
         by_fold.append(jax.device_get(tested))
-    return _select(task, path, jax.tree.map(lambda *leaves: np.stack(leaves), *by_fold))
+    return _select(task, path, jax.tree.map(lambda *leaves: np.stack(leaves), *by_fold), plan=plan)
 
 
 @iterative_core(_cost)
@@ -233,7 +262,7 @@ def _fold_tester(
 ) -> Callable[[Array], tuple[Any, _Tested]]:
     """A function from a fold to the path without it, and to how that path does on it."""
     model, (problem, units) = task.model, pose(task.model)
-    folds = _tested_folds(model, task.folds, plan.n_folds)
+    folds = _tested_folds(model, task.folds, plan)
 
     def without(fold: Array) -> tuple[Any, _Tested]:
         training = replace(model, weights=jnp.where(folds == fold, 0, model.row_weights))
@@ -242,6 +271,10 @@ def _fold_tester(
         )
         # In the problem's units, squared errors neither overflow nor underflow.
         eta = problem.predictor(finite_or_zero(units.reduce(path.coef, path.intercept)))
+        if plan.measure != "deviance":
+            weights = jnp.where(folds == fold, model.row_weights, 0)
+            loss = classification_loss(plan.measure, eta, model.usable(model.y), weights)
+            return path, _Tested(info, causes, loss)
         is_held_out = (folds == fold)[:, None, None]
         terms = problem.family.held_out_half_deviance(eta, problem.response, is_held_out)
         weight = lane_sum(jnp.where(is_held_out, problem.weights, 0))
@@ -251,10 +284,10 @@ def _fold_tester(
 
 
 @core
-def _select(task: _Task, path: Any, tested: _Tested) -> Outcome:
+def _select(task: _Task, path: Any, tested: _Tested, *, plan: _Plan) -> Outcome:
     """Choose from the path on all rows. A fold without which there is no fit has no say."""
-    model, lams, n_folds = task.model, task.lams, len(tested.loss) - 1
-    folds, y_unit = _tested_folds(model, task.folds, n_folds), pose(model)[1].y_unit
+    model, lams, n_folds = task.model, task.lams, plan.n_folds
+    folds, y_unit = _tested_folds(model, task.folds, plan), pose(model)[1].y_unit
     has_no_fit = has_failed(tested.info.status[:-1])
     shares = fold_shares(folds, model.row_weights, n_folds)
     has_rows, shares = shares > 0, jnp.where(has_no_fit.all(axis=1), 0, shares)
@@ -278,7 +311,7 @@ def _select(task: _Task, path: Any, tested: _Tested) -> Outcome:
         "lam_min": lams[choice.best],
         "lam_1se": lams[choice.one_se],
     }
-    cv = (GLMCV if model.is_glm else LassoCV)(
+    cv = (functools.partial(GLMCV, measure=plan.measure) if model.is_glm else LassoCV)(
         **nan_where(has_failed(info.status), values, inputs),
         fit=chosen_fit(
             path, jnp.where(task.prefer_sparse, choice.one_se, choice.best), info, inputs

@@ -44,7 +44,8 @@ def glm(
         X: Predictors, shape (n, p). A SciPy sparse matrix is never made dense; it must be
             concrete, and has no derivative.
         y: The response, shape (n,): in [0, 1] if binomial, and non-negative if Poisson. Gaussian
-            responses may be (n, K). The multinomial family takes (n, K) shares, or concrete labels.
+            responses may be (n, K). The binomial family also takes two concrete labels, of which
+            the later in sorted order is 1, and the multinomial concrete labels or (n, K) shares.
             The Cox family takes (n, 2): a time, and then 1 for an event or 0 if it is censored.
         lam: λ ≥ 0. At 0 this is maximum likelihood, whose errors `glm_inference` gives. A
             `jax.vmap` over it alone costs one path.
@@ -247,6 +248,7 @@ def glm_cv(
     n_folds: int | None = None,
     folds: ArrayLike | None = None,
     rule: str = "min",
+    measure: str = "deviance",
     family: str | Callable[[Array, Array], Array] = "gaussian",
     l1_ratio: ArrayLike = 1.0,
     offset: ArrayLike | None = None,
@@ -262,7 +264,7 @@ def glm_cv(
     max_iter: ArrayLike | None = None,
     progress: bool = False,
 ) -> GLMCV:
-    """Fit `glm_path` without each fold in turn, and keep the penalty of least test deviance.
+    """Fit `glm_path` without each fold in turn, and keep the penalty of least test loss.
 
     Centring and standardising are redone inside each fold. If all the rows of a class fall in one
     fold, they are always fitted and never tested. A fold without which there is no fit is left out.
@@ -284,6 +286,9 @@ def glm_cv(
         folds: Each row's fold, from 0, in place of the random split. Traced folds cannot be
             counted, so they need `n_folds` unless there are 5.
         rule: "min" keeps `lam_min`, and "1se" the sparser `lam_1se` (static).
+        measure: The test loss (static): "deviance"; "auc", which takes 1 − AUC, for the binomial
+            family; or "error", the share misclassified, for that or the multinomial family. A fold
+            with one class has no AUC, and is left out.
         family: "gaussian", "binomial", "poisson", "multinomial", "cox", or a `loss(eta, y)`.
         l1_ratio: The elastic net's share of L1 in the penalty; 1 is the lasso.
         offset: A known part of η, shaped like the response.
@@ -326,4 +331,4 @@ def glm_cv(
         intercept=intercept,
         standardize=standardize,
     )
-    return cross_validated(call, key, lams, n_folds, folds, rule, tol, max_iter, progress)
+    return cross_validated(call, key, lams, n_folds, folds, rule, tol, max_iter, progress, measure)

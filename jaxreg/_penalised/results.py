@@ -203,15 +203,16 @@ class GLMCV(Named):
     Attributes:
         fit: The fit to all rows at the chosen penalty.
         lams: The penalties tried, shape (m,).
-        fold_loss: Each fold's weighted mean test deviance, shape (n_folds, m): the squared error
-            if Gaussian, and twice the loss for a user's. NaN for a fold with no row to test, and
-            where the other rows have no fit.
+        fold_loss: Each fold's weighted mean test loss, shape (n_folds, m). A deviance is the
+            squared error if Gaussian, and twice the loss for a user's. NaN for a fold with no row
+            to test, and where the other rows have no fit.
         lam_min: The penalty with the least of the `scores`.
         lam_1se: The largest penalty whose score is within a standard error of that.
         info: The worst status, and the largest error, of all the fits that count.
         scores: The mean loss over folds, shape (m,). A fold counts in proportion to the mean of
             its positive row weights.
         folds: Each row's fold, shape (n,).
+        measure: What the loss is: "deviance", "auc" for 1 − AUC, or "error" (static).
     """
 
     fit: GLMFit
@@ -222,6 +223,7 @@ class GLMCV(Named):
     info: Info
     scores: Array | None = None
     folds: Array | None = None
+    measure: str = dataclasses.field(default="deviance", metadata={"static": True})
 
     @property
     def lam(self) -> Array:

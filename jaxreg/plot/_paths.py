@@ -86,7 +86,10 @@ def cv(
     labels = labels_for(result, names, len(result.fit.coef))
     ax = _draw_errors(ax, np.asarray(result.lams), by_fold, result.lam_min, result.lam_1se)
     penalty_axis(ax, np.asarray(result.lams))
-    ax.set_ylabel("Mean test deviance" if kind is GLMCV else "Mean squared test error")
+    losses = {"deviance": "Mean test deviance", "auc": "1 − test AUC", "error": "Test error rate"}
+    ax.set_ylabel(
+        losses[result.measure] if isinstance(result, GLMCV) else "Mean squared test error"
+    )
     if labels is not None:
         is_kept = np.asarray(result.fit.coef).reshape(len(labels), -1).any(axis=1)
         kept = [labels[j] for j in np.flatnonzero(is_kept)]

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import jaxreg
 from jaxreg._core.arguments import as_parameter, require_affordable
 from jaxreg._core.reporting import require_valid
+from jaxreg._families.built_in import Binomial
 from jaxreg.sklearn._common import FLOATS, SPARSE, options_of, training_data
 
 _OPTIONS = ("l1_ratio", "groups", "lower", "upper", "penalty_weights", "standardize")
@@ -141,7 +142,10 @@ class GLMRegressor(RegressorMixin, _GLM):
         if self.family == "cox":
             raise ValueError("the Cox family takes times and events, so use jaxreg.glm")
         rows, response = training_data(self, X, y, y_numeric=True, accept_sparse=SPARSE)
-        fit = self._solve(rows, response, self.family, _row_weights(sample_weight, len(response)))
+        weights = _row_weights(sample_weight, len(response))
+        if self.family == "binomial":  # `glm` would take two other numbers as labels.
+            require_valid("glm", {"y": Binomial.rule}, y=response, weights=weights)
+        fit = self._solve(rows, response, self.family, weights)
         self.coef_, self.intercept_ = fit.coef, fit.intercept[()]
         return self
 

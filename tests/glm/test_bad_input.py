@@ -20,7 +20,7 @@ MULTINOMIAL = {"family": "multinomial"}
     ("y", "options", "cause"),
     [
         (
-            2 * Y["binomial"] - 1,
+            np.r_[0, 2 * Y["binomial"][1:] - 1],
             BINOMIAL,
             r"between 0 and 1 for the binomial family; y\[\d+\] is -1",
         ),

@@ -35,6 +35,10 @@ def from_survival():
     run_r("survival", {"X": X, "weights": survival.WEIGHTS, "offset": problems.OFFSET, **times})
 
 
+def from_cv_glmnet():
+    run_r("measures", {"X": X, "y": Y, "folds": np.arange(N) % 5})
+
+
 def run_r(name, data):
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump(data, file, default=lambda array: np.asarray(array).tolist())
@@ -73,4 +77,5 @@ def from_cvxpy():
 if __name__ == "__main__":
     from_glmnet()
     from_survival()
+    from_cv_glmnet()
     from_cvxpy()
