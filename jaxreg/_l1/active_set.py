@@ -111,8 +111,10 @@ class ActiveSet:
     def _within_bound(self, coef: Array) -> Array:
         if self.bound is None:
             return coef
-        norm = jnp.abs(coef) @ self.problem.l1_weights
-        return coef * jnp.minimum(self.bound / nonzero_or_one(norm), 1)
+        # A free variable takes up none of the bound, so it is not shrunk.
+        weights = self.problem.l1_weights
+        shrinkage = jnp.minimum(self.bound / nonzero_or_one(jnp.abs(coef) @ weights), 1)
+        return jnp.where(weights > 0, shrinkage * coef, coef)
 
     def _advance(self, now: _Iterate) -> _Iterate:
         problem = self.problem
