@@ -160,10 +160,12 @@ def test_too_few_steps_are_reported():
 
 
 @slow
-def test_the_gaussian_family_is_the_elastic_net():
+def test_the_gaussian_family_is_the_elastic_net(monkeypatch):
     options = {"weights": WEIGHTS, "penalty_weights": [0, 1, np.inf, 2, 1], "standardize": True}
-    fit = jaxreg.glm(X, Y["gaussian"], 0.2, l1_ratio=0.4, **options)
     expected = jaxreg.elastic_net(X, Y["gaussian"], 0.2, 0.4, **options)
+    monkeypatch.setattr("jaxreg._penalised.arguments.is_least_squares", lambda *_: False)
+    fit = jaxreg.glm(X, Y["gaussian"], 0.2, l1_ratio=0.4, **options)
+    assert fit.info.error != expected.info.error, "the two must come from different solvers"
     assert_allclose([fit.intercept, *fit.coef], [expected.intercept, *expected.coef], atol=1e-7)
 
 

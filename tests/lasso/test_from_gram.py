@@ -3,6 +3,8 @@
 import jax
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import enet_path
 
 import jaxreg
 from jaxreg._data.gram import Gram
@@ -10,7 +12,7 @@ from jaxreg._l1.active_set import ActiveSet, Refined
 from jaxreg._l1.certificate import ByConditions
 from jaxreg._l1.problem import Solution, make_problem
 from tests.optimality import gram_violation
-from tests.problems import assert_derivative_matches_differences
+from tests.problems import BASE_X, BASE_Y, assert_derivative_matches_differences
 
 P, COUNT = 30, 60
 GRID = np.geomspace(1, 1e-4, 20)
@@ -95,6 +97,23 @@ def test_the_active_set_method_needs_no_help_from_the_homotopy(kind):
     lams = np.abs(target / weights).max() * GRID
     coef = np.array([refined_from_zero(gram, target, lam, weights) for lam in lams])
     assert gram_violation(gram, target, coef, lams, weights) < 1e-7
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.3])
+def test_the_default_path_is_that_of_scikit_learn(l1_ratio):
+    path = jaxreg.gram_lasso_path(BASE_X.T @ BASE_X / 50, BASE_Y @ BASE_X / 50, l1_ratio=l1_ratio)
+    lams, coef, _ = enet_path(BASE_X, BASE_Y, l1_ratio=l1_ratio, tol=1e-14)
+    assert_allclose(path.lam, lams)
+    assert_allclose(path.coef, coef.T, atol=1e-6)
+    assert_array_equal(np.asarray(path.n_nonzero)[1:], np.count_nonzero(coef, axis=0)[1:])
+
+
+def test_the_default_grid_starts_where_the_first_penalised_variable_enters():
+    gram, target, v = BASE_X.T @ BASE_X / 50, BASE_Y @ BASE_X / 50, np.array([0, np.inf, 1, 1, 2])
+    path = jax.device_get(jaxreg.gram_lasso_path(gram, target, penalty_weights=v))
+    after_the_free = target - gram[0] * target[0] / gram[0, 0]
+    assert path.lam[0] == pytest.approx(np.abs(after_the_free[1:] / v[1:]).max())
+    assert_array_equal(path.n_nonzero[:2], [1, 2])
 
 
 def test_running_out_of_knots_warns_and_keeps_the_last_one():

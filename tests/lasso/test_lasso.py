@@ -7,8 +7,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Lasso
 
 import jaxreg
+from jaxreg._data import gram
+from jaxreg._l1.tableau import knots_per_block
+from jaxreg._penalised.scaling import forms_gram
 from tests import reference
-from tests.optimality import elastic_net_violation
+from tests.lasso.designs import HARD_CASES, WIDE_P
+from tests.optimality import elastic_net_violation, subgradient_gap
 from tests.problems import BASE_X, BASE_Y, WIDE_X, WIDE_Y
 
 BASE_LASSO = np.array([2.7785, -1.8557, 0, -0.0002, 0.9662])
@@ -37,8 +41,8 @@ def test_reference_answers(spec):
 
 
 def wide_design(kind, rng):
-    X, y = rng.standard_normal((30, 210)), rng.standard_normal(30)
-    twins = np.tile(X[:, :105], 2)
+    X, y = rng.standard_normal((30, WIDE_P)), rng.standard_normal(30)
+    twins = np.tile(X[:, : WIDE_P // 2], 2)
     return {
         "gaussian": (X, y),
         "twins": (twins, y),
@@ -63,9 +67,9 @@ def test_wide_paths_are_optimal(kind, l1_ratio):
 
 
 def test_the_solver_does_not_cycle_among_near_twins():
-    rng = np.random.default_rng(0)
-    designs = [wide_design("near twins", rng) for _ in range(422)]
-    for X, y in (designs[404], designs[421]):
+    for table in HARD_CASES["near_twins"]:
+        X, y = table[:, :-1], table[:, -1]
+        assert not forms_gram(*X.shape, by_homotopy=True)
         path = jaxreg.lasso_path(X, y, jaxreg.lasso_lams(X, y, n_lams=20, min_ratio=1e-4))
         assert elastic_net_violation(X, y, path) < 1e-7
 
@@ -76,11 +80,12 @@ def test_a_long_path_with_large_blocks_is_optimal():
     y = X[:, :200].sum(1) + rng.standard_normal(310)
     path = jaxreg.lasso_path(X, y, [1.0, 0.01])
     assert path.df[-1] > 290
+    assert knots_per_block(len(X) - 1) >= 32
     assert elastic_net_violation(X, y, path) < 1e-10
 
 
 @pytest.mark.slow
-def test_screening_in_float32_leaves_a_large_wide_path_exact():
+def test_a_very_wide_path_among_twins_is_exact():
     rng = np.random.default_rng(0)
     X = np.tile(rng.standard_normal((64, 4100)), 2)
     y = X[:, :20].sum(1) + rng.standard_normal(64)
@@ -91,22 +96,19 @@ def test_screening_in_float32_leaves_a_large_wide_path_exact():
 
 def test_a_large_gram_matrix_is_formed_in_pieces():
     rng = np.random.default_rng(0)
-    X, weights = rng.standard_normal((1001, 401)), rng.uniform(0, 2, 1001)
-    y = X[:, ::10].sum(1) + rng.standard_normal(1001)
+    n, p = 2 * gram._BAND_ROWS + 1, gram._LARGE_ORDER + 1
+    X, weights = rng.standard_normal((n, p)), rng.uniform(0, 2, n)
+    y = X[:, ::10].sum(1) + rng.standard_normal(n)
     path = jaxreg.lasso_path(X, y, [0.5, 1e-3], weights=weights)
-    assert path.df[-1] > 350
+    assert path.df[-1] > 7 * p // 8
     assert elastic_net_violation(X, y, path, weights=weights) < 1e-10
 
 
 def test_vmapped_wide_elastic_nets_pass_through_every_size_of_block():
-    rng = np.random.default_rng(0)
-    Xs, y, lams = (
-        rng.standard_normal((2, 130, 600)),
-        rng.standard_normal(130),
-        np.geomspace(1, 0.01),
-    )
+    rng, n = np.random.default_rng(0), gram._LEAST_BUCKETED + 2
+    Xs, y, lams = rng.standard_normal((2, n, 600)), rng.standard_normal(n), np.geomspace(1, 0.01)
     paths = jax.vmap(lambda X: jaxreg.lasso_path(X, y, lams, l1_ratio=0.3))(Xs)
-    assert set(np.ceil(np.asarray(paths.df[1]) / 32.5).tolist()) >= {1, 2, 3, 4, 5}
+    assert set(np.ceil(np.asarray(paths.df[1]) / (n / 4)).tolist()) >= {1, 2, 3, 4, 5}
     assert elastic_net_violation(Xs[1], y, jax.tree.map(lambda x: x[1], paths), 0.3) < 1e-10
 
 
@@ -117,10 +119,13 @@ def test_a_wide_elastic_net_can_keep_more_variables_than_rows():
 
 
 def test_wide_data_form_no_square_array():
-    X, y = np.zeros((10, 777)), np.zeros(10)
-    for l1_ratio in (1.0, 0.5):
-        gradient = jax.grad(lambda X, a=l1_ratio: jaxreg.elastic_net(X, y, 0.1, a).coef.sum())
-        assert "777,777" not in str(jax.make_jaxpr(gradient)(X))
+    def forms_square(n, l1_ratio):
+        gradient = jax.grad(lambda X: jaxreg.elastic_net(X, np.zeros(n), 0.1, l1_ratio).coef.sum())
+        return "777,777" in str(jax.make_jaxpr(gradient)(np.zeros((n, 777))))
+
+    assert forms_square(800, 1.0), "the control"
+    assert not forms_square(10, 1.0)
+    assert not forms_square(10, 0.5)
 
 
 def test_a_tiny_penalty_keeps_fewer_variables_than_rows():
@@ -243,6 +248,20 @@ def test_the_constrained_form_is_the_penalised_one(lam):
     assert_allclose(constrained.coef, penalised.coef)
     assert constrained.lam == pytest.approx(lam)
     assert not jaxreg.lasso_constrained(BASE_X, BASE_Y, 0.0).coef.any()
+
+
+def test_the_bound_is_on_the_weighted_norm():
+    v = np.array([0, 3, np.inf, 0.25, 1])
+    fit = jaxreg.lasso_constrained(BASE_X, BASE_Y, 2.0, penalty_weights=v)
+    coef, residuals = np.asarray(fit.coef), BASE_Y - np.asarray(fit.predict(BASE_X))
+    assert coef[2] == 0
+    assert np.abs(coef) @ np.where(np.isinf(v), 0, v) == pytest.approx(2)
+    assert fit.lam > 0
+    assert subgradient_gap(residuals @ BASE_X / 50, coef, float(fit.lam) * v) < 1e-10
+    free_only = jaxreg.lasso_constrained(BASE_X, BASE_Y, 0.0, penalty_weights=v)
+    assert_allclose(free_only.coef, [np.polyfit(BASE_X[:, 0], BASE_Y, 1)[0], 0, 0, 0, 0])
+    all_free = jaxreg.lasso_constrained(BASE_X, BASE_Y, 0.5, penalty_weights=np.zeros(5))
+    assert_allclose(all_free.coef, BASE_OLS, atol=PRINTED)
 
 
 def test_the_adaptive_lasso_weights_by_its_pilot():

@@ -13,16 +13,31 @@ import pytest
 
 import jaxreg
 from tests.lasso import exact
+from tests.lasso.designs import HARD_CASES, WIDE_P
 
 pytestmark = pytest.mark.slow
 
 N_PROBLEMS = int(os.environ.get("JAXREG_PROBLEMS", "1500"))
-TALL, SMALL_WIDE, WIDE = (40, 10), (12, 25), (14, 210)
-CASES = [
-    (estimator, shape)
-    for estimator in ("lasso", "elastic_net", "lasso_constrained")
-    for shape in (TALL, SMALL_WIDE, WIDE)
-] + [("gram_lasso", TALL)]
+TALL, SMALL_WIDE, WIDE = (40, 10), (12, 25), (14, WIDE_P)
+# For each case, the percentage of problems that are not certified in float32 and in float64.
+NOT_OK = {
+    ("lasso", TALL): (6, 0),
+    ("lasso", SMALL_WIDE): (11, 1),
+    ("lasso", WIDE): (11, 1),
+    ("elastic_net", TALL): (7, 0),
+    ("elastic_net", SMALL_WIDE): (14, 1),
+    ("elastic_net", WIDE): (21, 1),
+    ("lasso_constrained", TALL): (4, 0),
+    ("lasso_constrained", SMALL_WIDE): (6, 0),
+    ("lasso_constrained", WIDE): (12, 1),
+    ("gram_lasso", TALL): (13, 1),
+}
+CASES = list(NOT_OK)
+# Another compiler or processor rounds otherwise, which moves a few problems across the line.
+SPARE_PERCENT = 4
+# The default `tol`, and what OK then promises of the objective, as docs/methods/lasso.md has it.
+TOL = {np.float32: 1e-4, np.float64: 1e-8}
+PROMISE = {np.float32: (1e-3, 1e-6), np.float64: (1e-7, 1e-10)}
 QUIRKS = (
     *("low rank", "powers", "spectra", "ties", "twins", "constant", "repeated rows"),
     *("close fit", "one large column", "units", "offsets", "row weights", "penalty weights"),
@@ -53,10 +68,13 @@ class Problem:
             squares += np.average(self.y - self.X @ coef - intercept, weights=self.weights) ** 2
         return squares / 2
 
-    def penalty(self, coef):
-        norm = np.abs(coef[coef != 0]) @ self.penalty_weights[coef != 0]
-        return self.lam * (self.l1_ratio * norm + (1 - self.l1_ratio) * coef @ coef / 2)
+    def norm(self, coef):
+        return np.abs(coef[coef != 0]) @ self.penalty_weights[coef != 0]
 
+    def penalty(self, coef):
+        return self.lam * (self.l1_ratio * self.norm(coef) + (1 - self.l1_ratio) * coef @ coef / 2)
+
+    @functools.cached_property
     def optimum(self):
         v = self.penalty_weights
         l1 = np.where(np.isinf(v), v, self.lam * self.l1_ratio * np.where(np.isinf(v), 0, v))
@@ -96,13 +114,14 @@ def draw_table(rng, shape, quirks):
     return single(X[rows]), single(y[rows])
 
 
+@functools.cache
 def draw(estimator, shape, seed):
     rng, (n, p) = np.random.default_rng([seed, CASES.index((estimator, shape))]), shape
     quirks = set(rng.choice(QUIRKS, rng.integers(4)).tolist())
     problem = Problem(*draw_table(rng, shape, quirks), np.ones(n), np.ones(p), 0, 1, quirks)
     if "row weights" in quirks:
         problem.weights = single(rng.exponential(size=n) ** 3 * (np.arange(n) % 5 > 0))
-    if "penalty weights" in quirks and estimator != "lasso_constrained":
+    if "penalty weights" in quirks:
         problem.penalty_weights = rng.choice([0, 1 / 64, 1, 64, np.inf], p, p=[0.04, *[0.24] * 4])
     if estimator == "elastic_net":
         problem.l1_ratio = float(single(rng.choice([0, 0.1, 0.5, 0.99, 0.999])))
@@ -127,12 +146,13 @@ def solve(estimator, problem, best, dtype):
     if estimator == "gram_lasso":
         return solve_from_gram(problem, lam, v)
     if estimator == "lasso_constrained":
-        bound = dtype(np.abs(best).sum())
-        fit = compiled(estimator)(X, y, bound, weights=weights)
+        bound = dtype(problem.norm(best))
+        fit = compiled(estimator)(X, y, bound, weights=weights, penalty_weights=v)
         coef = np.asarray(fit.coef, float)
-        assert not fit.info.ok or np.abs(coef).sum() <= bound * (1 + 1.1e-4)
+        assert not fit.info.ok or problem.norm(coef) <= bound * (1 + 1.1 * TOL[dtype])
         # Rounding may have put the reference just outside the bound.
-        best = best * min(float(bound) / max(np.abs(best).sum(), 1e-300), 1)
+        shrinkage = min(float(bound) / max(problem.norm(best), 1e-300), 1)
+        best = best * np.where(problem.penalty_weights > 0, shrinkage, 1)
         return bool(fit.info.ok), problem.loss(coef, float(fit.intercept)), problem.loss(best)
     ratio = [dtype(problem.l1_ratio)] * (estimator == "elastic_net")
     fit = compiled(estimator)(X, y, lam, *ratio, weights=weights, penalty_weights=v)
@@ -143,7 +163,7 @@ def solve(estimator, problem, best, dtype):
 
 def solve_from_gram(problem, lam, v):
     """The objective has no constant here, so it is judged by the size of its fall from 0."""
-    X, y, best = problem.centred(problem.X), problem.centred(problem.y), problem.optimum()
+    X, y, best = problem.centred(problem.X), problem.centred(problem.y), problem.optimum
     gram, target = (np.asarray(x, lam.dtype) for x in (X.T @ X, y @ X))
     fit = compiled("gram_lasso")(gram, target, lam, penalty_weights=v)
     found, least = (
@@ -154,24 +174,29 @@ def solve_from_gram(problem, lam, v):
 
 
 def test_the_rounding_of_an_intercept_far_from_the_data_is_counted(float32):
-    problem = draw("elastic_net", SMALL_WIDE, 328)
-    ok, found, least = solve("elastic_net", problem, problem.optimum(), np.float32)
+    table, v = single(HARD_CASES["far_intercept"]), HARD_CASES["far_intercept_penalty_weights"]
+    problem = Problem(table[:, :-1], table[:, -1], np.ones(12), v, 0.0016697016544640064, 0, set())
+    ok, found, least = solve("elastic_net", problem, problem.optimum, np.float32)
     assert not ok or found <= 1.001 * least
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("estimator", "shape"), CASES, ids=str)
-def test_ok_means_near_the_optimum(estimator, shape, float32):
+def test_ok_means_near_the_optimum(estimator, shape, dtype):
+    of_optimum, of_null = PROMISE[dtype]
     count, wrong, not_ok, ordinary_not_ok, confirmed = N_PROBLEMS // len(CASES), [], [], [], 0
     for seed in range(count):
         problem = draw(estimator, shape, seed)
-        ok, found, least = solve(estimator, problem, problem.optimum(), np.float32)
-        slack = max(1e-3 * least, 1e-6 * problem.loss(np.zeros(shape[1])))
+        with jax.enable_x64(dtype == np.float64):
+            ok, found, least = solve(estimator, problem, problem.optimum, dtype)
+        slack = max(of_optimum * least, of_null * problem.loss(np.zeros(shape[1])))
         wrong += [seed] * int(ok and not found <= least + slack)
         not_ok += [seed] * (not ok)
         ordinary_not_ok += [seed] * (not ok and not problem.quirks)
         confirmed += least <= found + slack
-    print(f"\n{estimator} {shape}: {count} problems, {len(wrong)} wrong, {len(not_ok)} not OK")
+    print(f"\n{estimator} {shape} {dtype.__name__}: {len(not_ok)} of {count} are not OK")
     assert not wrong
     assert not ordinary_not_ok
-    assert len(not_ok) < 0.25 * count
+    usual = NOT_OK[estimator, shape][dtype == np.float64]
+    assert 100 * len(not_ok) <= (usual + SPARE_PERCENT) * count
     assert confirmed > 0.97 * count, "the reference must be as good as the answers that it judges"
