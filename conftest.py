@@ -29,7 +29,7 @@ _ROOT = Path(__file__).parent
 _MOST_MEMORY_MAPS = 45000
 # Tests of one family need the same programs, so they run in one worker.
 _FAMILIES = {
-    "least_squares": ("least_squares", "ols", "ridge", "pcr"),
+    "least_squares": ("least_squares", "ols", "ridge", "pcr", "pls"),
     "glm": ("glm",),
     "glasso": ("glasso", "quic"),
     "lasso": ("lasso", "elastic_net"),

@@ -27,6 +27,7 @@ from jaxreg._least_squares.diagnostics import Diagnostics, ols_diagnostics
 from jaxreg._least_squares.ols import ols
 from jaxreg._least_squares.ols_fit import OLSFit
 from jaxreg._least_squares.pcr import PCRFit, pcr
+from jaxreg._least_squares.pls import pls
 from jaxreg._least_squares.ridge import RidgeFit, RidgeRisk, ridge, ridge_constrained, ridge_risk
 from jaxreg._pca.api import PCAFit, pca
 from jaxreg._penalised.adaptive import adaptive_lasso
@@ -130,6 +131,7 @@ __all__ = [
     "ols_diagnostics",
     "pca",
     "pcr",
+    "pls",
     "polynomial_basis",
     "quic",
     "replicate",

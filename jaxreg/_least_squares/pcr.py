@@ -91,6 +91,13 @@ def pcr(
     )
 
 
+def on_all_components(sample: Sample) -> LinearFit:
+    """Least squares of minimum norm, inside a core."""
+    most = min(sample.X.shape)
+    fit = _pcr(sample, jnp.asarray(most, jnp.int32), most)
+    return LinearFit(coef=fit.coef, intercept=fit.intercept, info=fit.info)
+
+
 @core
 def _pcr(sample: Sample, n_components: Array, most: Array | int) -> PCRFit:
     """`most` is min(n, p) before any padding."""

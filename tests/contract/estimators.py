@@ -89,6 +89,7 @@ REGRESSIONS = [
     Estimator("ridge", jaxreg.ridge, (1.0, 20.0)),
     Estimator("ridge_constrained", jaxreg.ridge_constrained, (4.0, 9.0), float32=1e-4),
     Estimator("pcr", jaxreg.pcr, (2, 3), float32=1e-4),
+    Estimator("pls", jaxreg.pls, (2, 3)),
     Estimator("lasso", jaxreg.lasso, (0.1, 0.5)),
     Estimator(
         "elastic_net", lambda X, y, s, **o: jaxreg.elastic_net(X, y, s, 0.5, **o), (0.1, 0.5)

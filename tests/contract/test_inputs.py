@@ -169,7 +169,7 @@ def test_weight_zero_deletes_a_row_and_units_cancel_when_standardising(estimator
 
 @each(REGRESSIONS, without=["lasso_cv", "lasso_path", "glm_cv", "glm_path"])
 def test_one_row_and_one_column(estimator):
-    setting = 1 if estimator.name == "pcr" else None
+    setting = 1 if estimator.name in ("pcr", "pls") else None
     with warnings.catch_warnings(action="ignore", category=jaxreg.RankWarning):
         fit = estimator(BASE_X[:1, :1], BASE_Y[:1], setting)
     assert (fit.coef[0], fit.intercept) == (0, BASE_Y[0])
