@@ -17,11 +17,13 @@ from jaxreg._core.arguments import (
     require_square,
 )
 from jaxreg._core.compiling import core
+from jaxreg._core.derivatives import finite_or_zero, nan_where
 from jaxreg._core.linalg import centre, mirror, nonzero_or_one, safe_sqrt
 from jaxreg._core.reporting import or_float64, require_valid
 from jaxreg._core.results import is_concrete, is_on_host, result, static
-from jaxreg._core.sums import row_product
-from jaxreg._core.validity import describe_invalid
+from jaxreg._core.sums import row_product, total
+from jaxreg._core.validity import all_valid, describe_invalid
+from jaxreg._data.design import blank_deleted_rows, usable_weights
 from jaxreg._data.labels import (
     Named,
     Names,
@@ -39,7 +41,7 @@ class Moments(Named):
 
     Attributes:
         cov: The covariance with divisor n, or a correlation matrix; shape (p, p).
-        n: The number of rows (static).
+        n: The number of rows, less any of weight 0 (static).
         mean: The column means, shape (p,), if known.
     """
 
@@ -83,14 +85,17 @@ CoreData = Data | PaddedRows
 
 
 @reads_labels
-def moments(X: ArrayLike) -> Moments:
-    """The column means and the covariance, with divisor n.
+def moments(X: ArrayLike, *, weights: ArrayLike | None = None) -> Moments:
+    """The column means and the covariance, with divisor n, or Σ wᵢ if the rows have weights.
 
     Args:
         X: Observations in rows, shape (n, p).
+        weights: Row weights w ≥ 0, shape (n,). Weight 0 deletes the row, whatever it holds, and
+            the result's `n` counts the others. Traced weights cannot be counted, so `n` is then
+            that of X; if a criterion or a test will use it, set it with `dataclasses.replace`.
 
     Returns:
-        `Moments`; NaN under `jit` if X is not finite or its variances leave the float's range.
+        `Moments`; NaN under `jit` if the input is invalid or the variances leave the float's range.
 
     Examples:
         >>> import jaxreg
@@ -98,16 +103,21 @@ def moments(X: ArrayLike) -> Moments:
         [[1. 2.]
          [2. 4.]]
     """
-    (rows,) = as_floats(X=X)
+    (rows,) = as_floats(weights, X=X)
     require_shape("X", rows, (None, None))
     warn_if_covariance("X", rows)
     shape = (rows.shape[1],) * 2
     require_affordable("the covariance", shape, "pass X itself to pca, spca or gas_pca")
-    require_valid("moments", X=rows)
-    cov, mean = _moments(padded(rows))
+    w = None if weights is None else as_parameter("weights", weights, rows.dtype, (len(rows),))
+    require_valid("moments", X=rows, weights=w)
+    cov, mean = _moments(padded(rows)) if w is None else _weighted_moments(*_padded_with(rows, w))
     if is_concrete(cov) and np.isnan(np.asarray(cov)[0, 0]):
-        raise ValueError(f"moments: {describe_invalid(X=rows) or out_of_range(rows.dtype)}")
-    return Moments(cov=cov, n=len(rows), mean=mean)
+        cause = describe_invalid(X=rows, weights=w) or out_of_range(rows.dtype)
+        raise ValueError(f"moments: {cause}")
+    # Under jit, casting a JAX array that the caller closed over would make it traced.
+    is_countable = weights is not None and is_concrete(weights)
+    n = np.count_nonzero(np.asarray(weights, rows.dtype)) if is_countable else len(rows)
+    return Moments(cov=cov, n=int(n), mean=mean)
 
 
 def as_data(data: Any) -> Data:
@@ -134,6 +144,13 @@ def padded(data: Data, *other_arguments: Any) -> CoreData:
         return data
     count: Any = np.asarray(len(data), np.int32)
     return PaddedRows(rows=pad_rows(data, padded_length(*data.shape)), n=count)
+
+
+def _padded_with(rows: Array, weights: Array) -> tuple[Array, Array]:
+    if not is_on_host(rows, weights):
+        return rows, weights
+    length = padded_length(*rows.shape)
+    return pad_rows(rows, length), pad_rows(weights, length)
 
 
 def data_arrays(data: CoreData) -> dict[str, Any]:
@@ -189,3 +206,14 @@ def _moments(data: Array | PaddedRows) -> tuple[Array, Array]:
     cov = mirror(row_product(centred, centred) / row_count(data, mean.dtype))
     sound = in_range(jnp.diagonal(cov), centred.any(axis=0))
     return cov * jnp.where(sound, jnp.ones((), cov.dtype), jnp.nan), mean
+
+
+@core
+def _weighted_moments(X: Array, weights: Array) -> tuple[Array, Array]:
+    usable = usable_weights(weights, len(X), X.dtype)
+    share = usable / total(usable)
+    centred, mean = centre(blank_deleted_rows(finite_or_zero(X), usable), share)
+    cov = mirror(row_product(share[:, None] * centred, centred))
+    varies = ((centred != 0) & (share[:, None] > 0)).any(axis=0)
+    sound = all_valid(X=X, weights=weights) & in_range(jnp.diagonal(cov), varies)
+    return nan_where(~sound, (cov, mean), (X, weights))

@@ -55,7 +55,7 @@ class Choice(NamedTuple):
     falling: Array
 
 
-def select(fold_errors: ArrayLike, *, rule: str = "min") -> Array:
+def select(fold_errors: ArrayLike, *, rule: str = "min", repeated: bool = False) -> Array:
     """The index of the model that cross-validation chooses, from any table of test errors.
 
     A fold that is NaN for every model is left out. A model that is NaN or infinite in any other
@@ -66,6 +66,9 @@ def select(fold_errors: ArrayLike, *, rule: str = "min") -> Array:
             from the simplest (the largest penalty, or the fewest components).
         rule: "min" takes the least mean error, and "1se" the simplest model within a standard
             error of that (static).
+        repeated: Whether the axis before the folds holds repeats of the cross-validation (static).
+            One model is then chosen, by the mean over the repeats and the mean of their standard
+            errors, and that axis is no part of the result.
 
     Returns:
         Indices into the m models, shape (...). Where no model can be chosen, a plain call raises
@@ -79,27 +82,42 @@ def select(fold_errors: ArrayLike, *, rule: str = "min") -> Array:
     """
     (errors,) = as_floats(fold_errors=fold_errors)
     require_option("rule", rule, RULES)
-    if errors.ndim < 2 or errors.shape[-2] < 2 or errors.shape[-1] == 0:
+    require_option("repeated", repeated, (True, False))
+    axes = ("n_repeats", "n_folds", "m") if repeated else ("n_folds", "m")
+    if errors.ndim < len(axes) or errors.shape[-2] < 2 or 0 in errors.shape[-len(axes) :]:
         raise ValueError(
-            f"fold_errors must have shape (..., n_folds, m), with n_folds ≥ 2, not {errors.shape}"
+            f"fold_errors must have shape (..., {', '.join(axes)}), with n_folds ≥ 2, "
+            f"not {errors.shape}"
         )
-    index = _select(errors, rule == "1se")
+    index = _select(errors, rule == "1se", repeated=bool(repeated))
     if is_concrete(index) and (np.asarray(index) < 0).any():
         raise ValueError("select: every model has a NaN or infinite error in some fold")
     return index
 
 
 @core
-def _select(errors: Array, prefer_simple: bool) -> Array:
+def _select(errors: Array, prefer_simple: bool, *, repeated: bool) -> Array:
     def of_table(errors: Array) -> Array:
-        tested = ~jnp.isnan(errors).all(axis=1)
-        simplicity = jnp.arange(errors.shape[1], 0, -1, dtype=errors.dtype)
-        choice = choose(errors, tested.astype(errors.dtype), simplicity)
-        index = jnp.where(prefer_simple, choice.one_se, choice.best)
-        return jnp.where(jnp.isfinite(choice.least) & tested.any(), index, -1)
+        tested = ~jnp.isnan(errors).all(axis=2)
+        errors = jnp.where(tested[..., None], errors, 0)
+        of_folds, of_repeats = (_equal_shares(x, errors) for x in (tested, tested.any(axis=1)))
+        mean = of_repeats @ (of_folds[..., None] * errors).sum(axis=1)
+        mean = jnp.where(jnp.isfinite(mean), mean, jnp.inf)
+        best = lax.argmin(mean, 0, jnp.int32)
+        standard_error = of_repeats @ jax.vmap(_standard_error)(errors[..., best], of_folds)
+        simplest = lax.argmax(mean <= mean[best] + standard_error, 0, jnp.int32)
+        index = jnp.where(prefer_simple, simplest, best)
+        return jnp.where(jnp.isfinite(mean[best]) & tested.any(), index, -1)
 
-    indices = jax.vmap(of_table)(errors.reshape(-1, *errors.shape[-2:]))
-    return indices.reshape(errors.shape[:-2])
+    errors = lax.stop_gradient(errors if repeated else errors[..., None, :, :])
+    indices = jax.vmap(of_table)(errors.reshape(-1, *errors.shape[-3:]))
+    return indices.reshape(errors.shape[:-3])
+
+
+def _equal_shares(counts: Array, like: Array) -> Array:
+    """Equal shares, along the last axis, for the entries that count."""
+    ones = counts.astype(like.dtype)
+    return ones / nonzero_or_one(ones.sum(axis=-1, keepdims=True))
 
 
 def fold_shares(folds: Array, weights: Array, n_folds: int) -> Array:

@@ -54,6 +54,10 @@ def _graph_path(X, y, top):
     return jaxreg.glasso_path(_gram(X, y)[0], [top, top / 2, top / 4])
 
 
+def _weighted_graph(X, y, lam):
+    return jaxreg.glasso(jaxreg.moments(X, weights=np.arange(len(X)) % 3 + 1).cov, lam)
+
+
 def _selected_graph(X, y, top):
     return jaxreg.glasso_select(None, X, [top, top / 2, top / 4], criterion="cv", n_folds=3)
 
@@ -121,6 +125,7 @@ ON_MATRICES = [
     ),
     _precision(jaxreg.glasso),
     _precision(jaxreg.quic),
+    Estimator("glasso_weighted", _weighted_graph, (0.05, 0.1), takes_rows=False, **_GRAPH),
     Estimator("glasso_path", _graph_path, (0.1, 0.2), takes_rows=False, **_GRAPH),
     Estimator("glasso_select", _selected_graph, (0.1, 0.2), **_GRAPH),
 ]

@@ -73,3 +73,33 @@ def test_bad_arguments_are_named():
 
 def test_derivative_of_the_correlations():
     assert_derivative_matches_differences(lambda X: moments(X).corr, X)
+
+
+def test_whole_weights_repeat_rows_and_a_deleted_row_may_hold_anything():
+    counts = np.arange(50) % 3
+    found = moments(np.where(counts[:, None] > 0, X, [np.nan, np.inf, 1e300, 0, 0]), weights=counts)
+    assert_allclose(found.cov, np.cov(X.T, fweights=counts, bias=True))
+    assert_allclose(found.mean, np.average(X, axis=0, weights=counts))
+    assert_array_equal(found.cov, found.cov.T)
+    assert found.n == 33
+    constant = np.where(counts[:, None] > 0, 0.1, X)
+    assert_array_equal(moments(constant, weights=counts).cov, 0)
+    with pytest.raises(ValueError, match=r"weights\[1\] is -1"):
+        moments(X, weights=np.where(counts == 1, -1, counts))
+
+
+def test_weights_under_transformations():
+    counts = jax.numpy.arange(50.0) % 3
+    assert jax.eval_shape(lambda X: moments(X, weights=counts), X).n == 33
+    weights = np.stack([counts, -counts, 0 * counts])
+    batch = jax.device_get(jax.vmap(lambda w: moments(X, weights=w))(weights))
+    assert_allclose(batch.cov[0], np.cov(X.T, aweights=counts, bias=True))
+    assert np.isnan(batch.cov[1:]).all()
+    assert batch.n == 50
+    assert_derivative_matches_differences(lambda X, w: moments(X, weights=w).cov, X, counts + 1)
+
+
+def test_weights_in_float32_beside_an_offset(float32):
+    shifted, weights = np.float32(X + 1000), np.float32(np.arange(50) % 3)
+    expected = np.cov(shifted.T, aweights=weights, bias=True)
+    assert_allclose(moments(shifted, weights=weights).cov, expected, atol=1e-6)

@@ -153,6 +153,17 @@ def test_both_rules_agree_with_their_definitions(unit):
         assert one_se == np.argmax(mean <= mean[best] + pd.Series(table[:, best]).sem())
 
 
+def test_repeats_give_one_choice_by_their_mean_and_their_mean_standard_error():
+    errors = np.random.default_rng(0).uniform(1, 2, (40, 3, 5, 8)) + np.linspace(0.5, 0, 8)
+    errors[::2, 0, 3], errors[::5, 1], errors[::3, 2, 1, 7] = np.nan, np.nan, np.inf
+    least, simplest = (select(errors, rule=rule, repeated=True) for rule in ("min", "1se"))
+    for tables, best, one_se in zip(errors, least.tolist(), simplest.tolist(), strict=True):
+        frames = [pd.DataFrame(table) for table in tables if not np.isnan(table).all()]
+        mean = np.mean([frame.mean() for frame in frames], axis=0)
+        assert best == mean.argmin()
+        assert one_se == np.argmax(mean <= mean[best] + np.mean([f[best].sem() for f in frames]))
+
+
 def test_bad_folds_are_named():
     rows = np.arange(11)
     for message, call in {
@@ -165,6 +176,7 @@ def test_bad_folds_are_named():
         "no label in row 1": lambda: make_folds(KEY, 3, 2, strata=["a", np.nan, "b"]),
         "no label in row 2": lambda: make_folds(KEY, 3, 2, clusters=pd.array(["a", "b", None])),
         "every model": lambda: select([[np.nan, 1], [1, np.inf]]),
+        "n_repeats, n_folds, m": lambda: select(np.ones((5, 3)), repeated=True),
         "n_folds, m": lambda: select([1.0, 2.0]),
         "3 folds, but n_folds is 2": lambda: jaxreg.lasso_cv(
             None, rows[:, None], rows, folds=GIVEN, n_folds=2
