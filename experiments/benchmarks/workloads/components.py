@@ -64,6 +64,11 @@ WORKLOADS = [
         lambda: spca(standardized(load_breast_cancer().data[:, :20]), 3, 0.2),
         goal=60,
     ),
+    Workload(
+        "spca-by-bic-breast-cancer",
+        "`spca` choosing its penalties on breast cancer, 569 × 30",
+        lambda: alone("spca", standardized(load_breast_cancer().data), 3),
+    ),
     Workload("cardinality-pca-colon", "`cardinality_pca` on colon", at_equal_counts, table="colon"),
     Workload(
         "cardinality-pca-100x200000",

@@ -57,6 +57,14 @@ def bootstrap_paths() -> Case:
     return path(datasets.glm_problem("binomial", 500, 50), resamples)
 
 
+def multinomial_path() -> Case:
+    """Three classes, cut from a Gaussian response. Only the statuses judge the answer."""
+    X, y = datasets.regression(300, 1000)
+    classes = np.eye(3)[np.digitize(y, [-0.5, 0.5])]
+    fit = partial(jaxreg.glm_path, family="multinomial", standardize=True, tol=ACCURACY)
+    return Case([Run("glm_path", fit, (X, classes))])
+
+
 def intercepts_and_slopes(fit: jaxreg.GLMFit | jaxreg.LassoFit) -> np.ndarray:
     return np.concatenate([np.asarray(fit.intercept)[..., None], fit.coef], axis=-1)
 
@@ -71,6 +79,12 @@ WORKLOADS = [
     simulated("poisson-path-1000x100", "Poisson path, 1000 × 100", 3, "poisson", 1000, 100),
     Workload("logistic-path-colon", "Logistic path on colon", colon, 1.5, table="colon"),
     Workload("logistic-bootstrap", "200 bootstrap logistic paths, 500 × 50", bootstrap_paths, 5),
+    Workload("multinomial-path-300x1000", "Multinomial path, 300 × 1000", multinomial_path),
+    Workload(
+        "logistic-path-small-sparse",
+        "Logistic path, sparse 1000 × 200 (5% non-zero)",
+        lambda: path(datasets.glm_problem("binomial", 1000, 200, density=0.05)),
+    ),
     simulated("group-lasso-path", "Group-lasso path, 1000 × 500", 2, "gaussian", 1000, 500, 5),
     simulated("logistic-path-sparse", f"Logistic path, {_SPARSE}", 3, "binomial", **_SPARSE_DESIGN),
     simulated("lasso-path-sparse", f"Lasso path, {_SPARSE}", 0.5, "gaussian", **_SPARSE_DESIGN),

@@ -91,6 +91,11 @@ WORKLOADS = [
         lambda: graphs(correlations(1, 250, 500), 0.15),
         1.5,
     ),
+    Workload(
+        "graph-of-1000",
+        "One graph of 1000 variables, which falls into small parts",
+        lambda: graphs(correlations(1, 500, 1000), 0.45),
+    ),
     Workload("graph-colon", "One graph of 100 genes of colon", real_graph, table="colon"),
     Workload("graph-sachs", "One graph of Sachs's 11 proteins", real_graph, table="sachs"),
     Workload("graph-path-of-50", "A path of 30 graphs of 50 variables", lambda: path(50)),

@@ -88,6 +88,12 @@ WORKLOADS = [
         )
         for (n, p), goal in _GOALS.items()
     ),
+    Workload("lasso-path-40x60", "Lasso path, 40 × 60", lambda: path(*datasets.regression(40, 60))),
+    Workload(
+        "elastic-net-path-40x60",
+        "Elastic-net path, 40 × 60",
+        lambda: path(*datasets.regression(40, 60), l1_ratio=0.5),
+    ),
     Workload("lasso-path-colon", "Lasso path on colon, 62 × 2000", real_path, table="colon"),
     Workload(
         "lasso-path-gasoline", "Lasso path on gasoline, 60 × 401", real_path, table="gasoline"
