@@ -1,4 +1,4 @@
-"""Ridge, PCR and the elastic net on the same folds
+"""Ridge, PCR, PLS and the elastic net on the same folds
 
 Which method best predicts a concentration from a spectrum? The data are simulated: 60 mixtures of
 eight substances, each with one absorption band, measured at 150 wavelengths. Each method lists its
@@ -28,6 +28,7 @@ def test_errors(train, test):
     fits = {
         "ridge": jax.vmap(lambda lam: jaxreg.ridge(*train, lam))(ridge_lams),
         "PCR": jax.vmap(lambda k: jaxreg.pcr(*train, k))(counts),
+        "PLS": jax.vmap(lambda k: jaxreg.pls(*train, k))(counts),
         "elastic net": jax.vmap(lambda a: jaxreg.lasso_path(*train, net_lams, l1_ratio=a))(ratios),
     }
     # The elastic nets are listed with every l1_ratio at the largest λ, then at the next.
@@ -43,10 +44,11 @@ errors, _ = jaxreg.cross_validate(jax.random.key(0), test_errors, (X, y), 5)
 models = {
     "ridge": [f"λ = {lam:.2g}" for lam in ridge_lams],
     "PCR": [f"{k} components" for k in counts],
+    "PLS": [f"{k} components" for k in counts],
     "elastic net": [f"λ = {lam:.2g}, l1_ratio = {a}" for lam in net_lams for a in ratios],
 }
 
-_, axes = plt.subplots(1, 3, sharey=True, figsize=(8, 3), layout="constrained")
+_, axes = plt.subplots(1, 4, sharey=True, figsize=(10, 3), layout="constrained")
 for ax, (method, labels) in zip(axes, models.items(), strict=True):
     chosen, mean = int(jaxreg.select(errors[method], rule="1se")), errors[method].mean(axis=0)
     print(f"{method:12} {labels[chosen]:30} test error {mean[chosen]:.5f}")

@@ -2,7 +2,14 @@
 
 import numpy as np
 import pytest
-from sklearn import covariance, decomposition, linear_model, metrics
+from sklearn import (
+    covariance,
+    cross_decomposition,
+    decomposition,
+    linear_model,
+    metrics,
+    model_selection,
+)
 
 import jaxreg
 from jaxreg.sklearn import GLMRegressor
@@ -61,7 +68,7 @@ def test_cv_glmnet_weights_each_fold_by_its_total_weight():
     np.testing.assert_allclose(cvm, answers("selection")["cvm"])
 
 
-def test_a_penalty_weight_of_zero_leaves_the_ridge_part_on():
+def test_penalty_weights_act_on_the_l1_part_alone():
     theirs = linear_model.Ridge(N * 0.5 * (1 - 0.3)).fit(X, Y)
     fit = jaxreg.elastic_net(X, Y, 0.5, 0.3, penalty_weights=np.zeros(P))
     assert_fit_is(fit, [theirs.intercept_, *theirs.coef_])
@@ -181,3 +188,21 @@ def test_scikit_learns_pca_has_components_in_rows_and_divides_by_n_minus_one():
     ours, theirs = jaxreg.pca(X, 2), decomposition.PCA(2).fit(X)
     np.testing.assert_allclose(ours.loadings.T, theirs.components_)
     np.testing.assert_allclose(ours.variance * N / (N - 1), theirs.explained_variance_)
+
+
+def test_a_grid_search_of_pls_over_repeated_folds():
+    counts, splits = [1, 2, 3, 4], model_selection.RepeatedKFold(n_repeats=2, random_state=0)
+    search = model_selection.GridSearchCV(
+        cross_decomposition.PLSRegression(),
+        {"n_components": counts},
+        scoring="neg_mean_squared_error",
+        cv=splits,
+    ).fit(X, Y)
+
+    def error(train, test, k):
+        fit = jaxreg.pls(X[train], Y[train], k, standardize=True)
+        return metrics.mean_squared_error(Y[test], fit.predict(X[test]))
+
+    errors = np.array([[error(*split, k) for k in counts] for split in splits.split(X)])
+    np.testing.assert_allclose(errors.mean(axis=0), -search.cv_results_["mean_test_score"])
+    assert int(jaxreg.select(errors.reshape(2, 5, 4), repeated=True)) == search.best_index_

@@ -89,6 +89,21 @@ def relative_error(problem: Problem, answer: np.ndarray) -> float:
     return np.abs(answer / problem["expected"].ravel() - 1).max()
 
 
+def pls_fold_errors(X: np.ndarray, y: np.ndarray, k: int, n_folds: int) -> np.ndarray:
+    """Mean squared errors of NIPALS with 1 to k components, in each of some contiguous folds."""
+    errors = np.zeros((n_folds, k))
+    for fold, test in enumerate(np.array_split(np.arange(len(y)), n_folds)):
+        is_train = ~np.isin(np.arange(len(y)), test)
+        rows, residuals = X - X[is_train].mean(0), y - y[is_train].mean()
+        for count in range(k):
+            scores = rows @ (is_train * residuals @ rows)
+            projector = is_train * scores / (is_train * scores @ scores)
+            rows -= np.outer(scores, projector @ rows)
+            residuals -= scores * (projector @ residuals)
+            errors[fold, count] = np.mean(residuals[test] ** 2)
+    return errors
+
+
 def ridge_loo(X: np.ndarray, y: np.ndarray, lams: np.ndarray) -> np.ndarray:
     """Leave-one-out mean squared errors of ridge with an intercept, from the hat matrix."""
     basis, singular, _ = np.linalg.svd(X - X.mean(0), full_matrices=False)

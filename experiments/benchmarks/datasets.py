@@ -43,6 +43,15 @@ def regression(n: int, p: int) -> tuple[np.ndarray, np.ndarray]:
     return X, standardized(signal + signal.std() / 3 * rng.standard_normal(n))
 
 
+def spectra(n: int, p: int) -> tuple[np.ndarray, np.ndarray]:
+    """Noisy mixtures of 30 overlapping absorption bands, and the amount of the first."""
+    rng = np.random.default_rng(0)
+    bands = np.exp(-(((np.linspace(0, 1, p) - rng.uniform(size=(30, 1))) / 0.08) ** 2))
+    amounts = rng.uniform(size=(n, 30))
+    X = amounts @ bands + 1e-3 * rng.standard_normal((n, p))
+    return X, amounts[:, 0] + 0.02 * rng.standard_normal(n)
+
+
 def responses(n: int, p: int, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """One X, `count` responses like that of `regression`, and a grid that suits them all."""
     rng = np.random.default_rng(0)

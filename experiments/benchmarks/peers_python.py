@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import covariance, decomposition, linear_model, model_selection
+from sklearn import covariance, cross_decomposition, decomposition, linear_model, model_selection
 
 from experiments.benchmarks.accuracy import resampled, spreads
 from experiments.benchmarks.cases import Problem
@@ -112,6 +112,16 @@ def _ridge(mode: str, problem: Problem, tol: float | None) -> np.ndarray:
     return model.fit(problem["X"], problem["y"]).cv_results_.mean(0)
 
 
+def _cross_validated_pls(problem: Problem, tol: float | None) -> list[np.ndarray]:
+    """One fit for each fold, at the largest count. Its first components give the smaller ones."""
+    X, y, errors = problem["X"], problem["y"], []
+    for train, test in model_selection.KFold(int(problem["n_folds"])).split(X):
+        model = cross_decomposition.PLSRegression(int(problem["k"]), scale=False, copy=False)
+        parts = model.fit(X[train], y[train]).transform(X[test]) * model.y_loadings_
+        errors.append(np.mean((model.intercept_ + parts.cumsum(1) - y[test, None]) ** 2, axis=0))
+    return errors
+
+
 def _sparse_pca(problem: Problem, tol: float | None) -> np.ndarray:
     model = decomposition.SparsePCA(
         int(problem["k"]), alpha=float(problem["alpha"]), method="cd", random_state=0
@@ -158,6 +168,7 @@ _ROUTINES: dict[str, Callable[[Problem, float | None], Any]] = {
     "scikit-learn CD with weights": _weighted_path,
     "scikit-learn LARS": _least_angle,
     "scikit-learn glasso": _graphical_lasso,
+    "scikit-learn PLSRegression": _cross_validated_pls,
     "scikit-learn RidgeCV auto": partial(_ridge, "auto"),
     "scikit-learn RidgeCV svd": partial(_ridge, "svd"),
     "scikit-learn SparsePCA": _sparse_pca,

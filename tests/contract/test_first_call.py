@@ -49,7 +49,7 @@ def test_an_option_that_is_refused_is_dropped(monkeypatch, options_used):
 
 
 @pytest.mark.slow
-@each(ALL, without=["gas_pca_inverse", "glm_inference"])  # Each of these makes two calls.
+@each(ALL, without=["gas_pca_inverse", "glm_inference", "glasso_weighted"])  # These make two calls.
 def test_a_first_call_compiles_its_own_program_and_at_most_its_fallback(estimator):
     with compilations() as names:
         estimator(BASE_X[:, :4], BASE_Y)
