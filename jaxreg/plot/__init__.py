@@ -5,6 +5,7 @@ written: a `$` starts no formula.
 """
 
 from jaxreg.plot._components import loadings, stability, variance
+from jaxreg.plot._estimates import estimates
 from jaxreg.plot._graphs import criterion, graph, precision
 from jaxreg.plot._paths import cv, path
 from jaxreg.plot._residuals import residuals
@@ -12,6 +13,7 @@ from jaxreg.plot._residuals import residuals
 __all__ = [
     "criterion",
     "cv",
+    "estimates",
     "graph",
     "loadings",
     "path",

@@ -78,6 +78,7 @@ def test_reading_a_result_compiles_nothing(estimator):
             plot.graph,
             plot.variance,
             plot.criterion,
+            plot.estimates,
         ):
             # Each picture takes only some kinds of result.
             with contextlib.suppress(TypeError, ValueError, AttributeError):
