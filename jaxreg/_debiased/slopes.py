@@ -179,12 +179,13 @@ def _test_slopes(sample: Sample, columns: Array, cov_type: CovType, *, refit: bo
 def _free_of_support(X: Array, support: Support, Z: Array, columns: Array) -> tuple[Array, Array]:
     """Each z's residual on the support less its own column, and whether that is in the support."""
     A = jnp.where(support.used[None], X[:, support.ids], 0)
-    # Column i of the dual basis is along what the rest of the support leaves of column i of A.
-    dual = cholesky_solve(support.root, A.T).T
+    inverse = cholesky_solve(support.root, jnp.eye(len(support.ids), dtype=A.dtype))
+    slopes = inverse @ row_product(A, Z)
+    # To drop column i from a regression, subtract from the slopes the multiple of column i of the
+    # inverse that makes slope i zero.
     is_own = support.used[:, None] & (support.ids[:, None] == columns[None])
-    slopes = row_product(dual, Z)
-    put_back = jnp.where(is_own, slopes / nonzero_or_one(total(dual * dual))[:, None], 0)
-    return Z - A @ slopes + dual @ put_back, is_own.any(axis=0)
+    slopes -= inverse @ jnp.where(is_own, slopes / jnp.diagonal(inverse)[:, None], 0)
+    return Z - A @ slopes, is_own.any(axis=0)
 
 
 def _variance(
