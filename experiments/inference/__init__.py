@@ -1,0 +1,1 @@
+"""Do `lasso_test` and `edge_test` keep their error rates?"""
