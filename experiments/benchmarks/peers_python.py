@@ -163,6 +163,12 @@ def _adelie_with_weights(problems: list[Problem], tol: float | None) -> list[np.
     return [np.c_[path.intercepts, path.betas.toarray()] for path in paths]
 
 
+def _debiased_lasso(problem: Problem, tol: float | None) -> np.ndarray:
+    from econml.sklearn_extensions.linear_model import DebiasedLasso
+
+    return DebiasedLasso().fit(problem["X"], problem["y"]).coef_stderr_
+
+
 _ROUTINES: dict[str, Callable[[Problem, float | None], Any]] = {
     "scikit-learn CD": _coordinate_descent,
     "scikit-learn CD with weights": _weighted_path,
@@ -173,6 +179,7 @@ _ROUTINES: dict[str, Callable[[Problem, float | None], Any]] = {
     "scikit-learn RidgeCV svd": partial(_ridge, "svd"),
     "scikit-learn SparsePCA": _sparse_pca,
     "adelie": _adelie,
+    "econml DebiasedLasso": _debiased_lasso,
 }
 # These take all the problems at once, so as to share work between them.
 _BATCH_ROUTINES: dict[str, Callable[[list[Problem], float | None], Any]] = {
