@@ -47,6 +47,8 @@ nav:
   - Which function?: guide.md
   - Examples:
       - examples/clustered_errors.md
+      - examples/odds_ratios.md
+      - examples/treatment_effect.md
       - examples/spectra.md
       - examples/nested_classifier.md
       - examples/graph.md
@@ -65,6 +67,7 @@ nav:
       - methods/least-squares.md
       - methods/lasso.md
       - methods/glm.md
+      - methods/inference.md
       - methods/cross-validation.md
       - methods/graphs.md
       - methods/sparse-pca.md
