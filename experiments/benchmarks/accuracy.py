@@ -75,6 +75,29 @@ def glm_violation(problem: Problem, answer: np.ndarray) -> float:
     return np.max(worst) / lam_max
 
 
+def cox_gradient(X: np.ndarray, y: np.ndarray, coef: np.ndarray) -> np.ndarray:
+    """That of minus the mean log partial likelihood, for times with no ties."""
+    order = np.argsort(y[:, 0])
+    X, events = X[order], y[order, 1]
+    risks = np.exp(X @ coef)
+    hazard = np.cumsum(events / np.cumsum(risks[::-1])[::-1])
+    return (risks * hazard - events) @ X / len(y)
+
+
+def cox_penalties(problem: Problem) -> np.ndarray:
+    """The default grid for standardised columns."""
+    X, y = problem["X"], problem["y"]
+    lam_max = np.abs(cox_gradient(X, y, np.zeros(X.shape[1])) / spreads(X)).max()
+    return lam_max * np.geomspace(1, problem["min_ratio"], 100)
+
+
+def cox_violation(problem: Problem, answer: np.ndarray) -> float:
+    """As `glm_violation`, for the Cox model, which has no intercept."""
+    X, lams, path = problem["X"], cox_penalties(problem), answer.reshape(100, -1)
+    gradients = np.array([cox_gradient(X, problem["y"], coef) for coef in path]) / spreads(X)
+    return _l1_violation(-gradients, path, lams[:, None]) / lams[0]
+
+
 def glasso_violation(problem: Problem, answer: np.ndarray) -> float:
     """The worst KKT violation in Θ⁻¹ − S at any of the penalties, with the diagonal penalised."""
     cov, lams = problem["cov"], problem["lams"][:, None, None]

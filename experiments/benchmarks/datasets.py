@@ -86,6 +86,9 @@ def glm_problem(
     if family == "poisson":
         offset = np.log(rng.uniform(0.5, 2, n))
         return problem | {"y": 1.0 * rng.poisson(np.exp(0.7 * signal + offset)), "offset": offset}
+    if family == "cox":  # About 30% of the times are censored.
+        time, end = rng.exponential(np.exp(-2 * signal)), rng.exponential(4, n)
+        return problem | {"y": np.c_[np.minimum(time, end), time <= end]}
     return problem | {"y": signal + rng.standard_normal(n) / 3}
 
 

@@ -26,6 +26,14 @@ routines <- list(
     )
     function() as.matrix(coef(fit))
   },
+  "glmnet Cox" = function(problem, tol) {
+    colnames(problem$y) <- c("time", "status")
+    fit <- glmnet_fit(
+      problem, tol,
+      family = "cox", cox.ties = "breslow", lambda.min.ratio = problem$min_ratio
+    )
+    function() as.matrix(fit$beta)
+  },
   "glmnet at given penalties" = function(problem, tol) {
     fit <- glmnet_fit(
       problem, tol,

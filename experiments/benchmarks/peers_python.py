@@ -18,7 +18,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import covariance, cross_decomposition, decomposition, linear_model, model_selection
 
-from experiments.benchmarks.accuracy import resampled, spreads
+from experiments.benchmarks.accuracy import cox_penalties, resampled, spreads
 from experiments.benchmarks.cases import Problem
 from experiments.benchmarks.timing import mean_time
 
@@ -153,6 +153,38 @@ def _adelie(problem: Problem, tol: float | None) -> Callable[[], np.ndarray]:
     return lambda: np.c_[path.intercepts, path.betas.toarray() / units]
 
 
+def _adelie_cox(problem: Problem, tol: float | None) -> Callable[[], np.ndarray]:
+    import adelie
+
+    X, (times, events) = problem["X"], np.ascontiguousarray(problem["y"].T)
+    units = spreads(X)
+    path = adelie.grpnet(
+        np.asfortranarray((X - X.mean(0)) / units),
+        adelie.glm.cox(np.zeros_like(times), times, events, tie_method="breslow"),
+        intercept=False,
+        min_ratio=float(problem["min_ratio"]),
+        max_iters=10**9,
+        early_exit=False,
+        progress_bar=False,
+        **({} if tol is None else {"tol": tol, "irls_tol": tol}),
+    )
+    return lambda: path.betas.toarray() / units
+
+
+def _skglm_cox(problem: Problem, tol: float | None) -> np.ndarray:
+    from skglm import datafits, penalties, solvers
+
+    X, y, units = problem["X"], problem["y"], spreads(problem["X"])
+    scaled, loss = np.asfortranarray((X - X.mean(0)) / units), datafits.Cox(use_efron=False)
+    solver = solvers.ProxNewton(fit_intercept=False, **({} if tol is None else {"tol": tol}))
+    path = [np.zeros(X.shape[1])]
+    # It has no path for this solver, so each fit starts from the one before.
+    for lam in cox_penalties(problem):
+        start = path[-1].copy()
+        path.append(solver.solve(scaled, y, loss, penalties.L1(lam), start, scaled @ start)[0])
+    return np.array(path[1:]) / units
+
+
 def _adelie_with_weights(problems: list[Problem], tol: float | None) -> list[np.ndarray]:
     import adelie
 
@@ -180,6 +212,8 @@ _ROUTINES: dict[str, Callable[[Problem, float | None], Any]] = {
     "scikit-learn SparsePCA": _sparse_pca,
     "adelie": _adelie,
     "econml DebiasedLasso": _debiased_lasso,
+    "adelie Cox": _adelie_cox,
+    "skglm Cox": _skglm_cox,
 }
 # These take all the problems at once, so as to share work between them.
 _BATCH_ROUTINES: dict[str, Callable[[list[Problem], float | None], Any]] = {

@@ -48,6 +48,21 @@ def simulated(name: str, title: str, goal: float, *design: Any, **options: Any) 
     return Workload(name, title, lambda: path(datasets.glm_problem(*design, **options)), goal)
 
 
+def cox_path(n: int, p: int) -> Case:
+    problem = datasets.glm_problem("cox", n, p)
+    fit = partial(jaxreg.glm_path, family="cox", standardize=True, tol=ACCURACY)
+    return Case(
+        [Run("glm_path", fit, (problem["X"], problem["y"]), lambda path: path.coef)],
+        shared={**problem, "min_ratio": 1e-3 if n > p else 1e-2},
+        violation=accuracy.cox_violation,
+        peers=[
+            Peer("adelie Cox", -12, warm_up=True),
+            Peer("glmnet Cox", -13),
+            Peer("skglm Cox", -6, warm_up=True),
+        ],
+    )
+
+
 def colon(levels: np.ndarray, tumour: np.ndarray) -> Case:
     return path({"family": "binomial", "X": np.log10(levels), "y": tumour, "group_size": 1})
 
@@ -77,6 +92,8 @@ WORKLOADS = [
     simulated("logistic-path-5000x500", "Logistic path, 5000 × 500", 4, "binomial", 5000, 500),
     simulated("logistic-path-200x2000", "Logistic path, 200 × 2000", 3, "binomial", 200, 2000),
     simulated("poisson-path-1000x100", "Poisson path, 1000 × 100", 3, "poisson", 1000, 100),
+    Workload("cox-path-1000x100", "Cox path, 1000 × 100", partial(cox_path, 1000, 100), 2),
+    Workload("cox-path-200x2000", "Cox path, 200 × 2000", partial(cox_path, 200, 2000), 2),
     Workload("logistic-path-colon", "Logistic path on colon", colon, 1.5, table="colon"),
     Workload("logistic-bootstrap", "200 bootstrap logistic paths, 500 × 50", bootstrap_paths, 5),
     Workload("multinomial-path-300x1000", "Multinomial path, 300 × 1000", multinomial_path),
