@@ -51,6 +51,7 @@ nav:
       - examples/treatment_effect.md
       - examples/spectra.md
       - examples/nested_classifier.md
+      - examples/survival.md
       - examples/graph.md
       - examples/simulation.md
       - examples/short_list.md
