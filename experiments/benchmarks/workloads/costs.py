@@ -80,13 +80,6 @@ def gradient(estimator: Callable[..., Any], field: str, *args: Any) -> Case:
     return Case([Run("fit", estimator, args), Run("value and gradient", both, args)])
 
 
-def tests_of_slopes() -> Case:
-    """On either side of the width up to which XᵀX is formed."""
-    return Case(
-        [Run(f"100 × {p}", jaxreg.lasso_test, datasets.regression(100, p)) for p in (250, 500)]
-    )
-
-
 def bootstrap(estimator: str, n_replicates: int, *, sharded: bool = False) -> Case:
     """A bootstrap of 500 × 50 data, of "paths" of 50 penalties or of "graphs"."""
     X, y = datasets.regression(500, 50)
@@ -145,7 +138,6 @@ WORKLOADS = [
         "`glasso`, 200 variables",
         lambda: gradient(jaxreg.glasso, "precision", datasets.correlations(1, 400, 200)[0], 0.1),
     ),
-    Workload("tests-of-slopes", "`lasso_test`", tests_of_slopes),
     Workload("many-paths", "10000 bootstrap paths", lambda: bootstrap("paths", 10000)),
     *on_one_and_two_cores("paths", 2000),
     *on_one_and_two_cores("graphs", 500),
