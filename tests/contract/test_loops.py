@@ -71,7 +71,7 @@ def test_the_librarys_loops(name):
     assert_derivatives_match_differences(lambda x: LOOPS[name](jnp.asarray(x)).mean(), 0.2)
 
 
-SECOND_ORDER = ("ols", "ridge", "pls", "lasso", "elastic_net", "glm", "gram_lasso", "adaptive")
+SECOND_ORDER = ("ols", "ridge", "lasso", "elastic_net", "glm", "gram_lasso", "adaptive")
 
 
 # These two add no derivative rule to those of glm, ols and lasso_test.

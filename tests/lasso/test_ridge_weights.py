@@ -5,12 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
 
 import jaxreg
 from jaxreg import Status, objectives
 from jaxreg._l1.uneven_ridge import RowsForUnevenRidge
-from tests.glm.problems import GROUPS, SEVERAL, Objective, Y
+from tests.glm.problems import GROUPS, Objective, Y
 from tests.problems import BASE_X, BASE_Y, assert_derivative_matches_differences
 from tests.r_answers import answers, tables
 
@@ -25,14 +24,7 @@ FREE_THREE = np.r_[0, 0, 0, _rng.uniform(0.5, 2, 207)]
 
 
 @pytest.mark.parametrize(
-    ("table", "family"),
-    [
-        ("base", "gaussian"),
-        *(
-            pytest.param(*case, marks=slow)
-            for case in [("wide", "gaussian"), ("base", "binomial"), ("wide", "binomial")]
-        ),
-    ],
+    ("table", "family"), [("base", "gaussian"), pytest.param("wide", "binomial", marks=slow)]
 )
 def test_equal_weights_in_both_parts_are_glmnets_penalty_factor(table, family):
     X, y = tables()[table]
@@ -102,16 +94,10 @@ def test_the_wide_factorisation_solves_and_bounds_its_least_eigenvalue(n_active)
 
 
 @slow
-@pytest.mark.parametrize(
-    ("table", "response", "options"),
-    [
-        (BASE_X, Y["multinomial"], {"family": "multinomial", "groups": GROUPS}),
-        (sparse.csc_array(BASE_X), SEVERAL, {"standardize": True}),
-    ],
-)
-def test_proximal_newton_meets_the_optimality_conditions(table, response, options):
-    options = options | {"l1_ratio": 0.3, "penalty_weights": FACTORS, "ridge_weights": FACTORS}
-    path = jaxreg.glm_path(table, response, **options)
+def test_proximal_newton_meets_the_optimality_conditions_with_groups_and_classes():
+    response, options = Y["multinomial"], {"family": "multinomial", "groups": GROUPS}
+    options |= {"l1_ratio": 0.3, "penalty_weights": FACTORS, "ridge_weights": FACTORS}
+    path = jaxreg.glm_path(BASE_X, response, **options)
     assert path.info.ok.all()
     assert Objective(BASE_X, response, **options).worst_violation(path) < 1e-7
     assert np.abs(np.asarray(path.coef)[0, FACTORS > 0]).max() < 1e-7

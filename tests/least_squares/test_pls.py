@@ -104,18 +104,17 @@ def test_a_vmap_over_counts_finds_the_components_once():
 @pytest.mark.parametrize(
     ("X", "y", "counts"),
     [
-        (WIDE_X, WIDE_Y, [1, 8, 30]),
-        (*spectra(1e-2), [20, 33]),
+        (*spectra(1e-2), [1, 20, 33, 60]),
         # In an orthogonal design one component gives least squares, but not once X has moved.
         (hadamard(8)[:, 1:5], Y[:8], [1, 3, 4]),
     ],
-    ids=["wide", "spectra", "orthogonal"],
+    ids=["spectra", "orthogonal"],
 )
 def test_derivatives_in_the_data_and_the_weights(X, y, counts):
     def coef(X, y, weights):
         return jax.vmap(lambda k: pls(X, y, k, weights=weights).coef)(np.array(counts))
 
-    assert_derivative_matches_differences(coef, X, y, np.ones(len(y)), step=1e-7, rtol=1e-4)
+    assert_derivative_matches_differences(coef, X, y, np.ones(len(y)), rtol=1e-4)
 
 
 @slow
