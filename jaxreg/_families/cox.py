@@ -141,6 +141,7 @@ class Cox(Family):
         "finite, with a non-negative time and then 1 for an event or 0 if it is censored",
     )
     has_intercept = False
+    support_per_row = 1.25  # Eight penalties near the end of a path use more columns than one can.
 
     def has_response_axis(self, y: Array, n: int) -> bool:
         if y.shape != (n, 2):
@@ -244,7 +245,7 @@ class Cox(Family):
         return ranking.by_row(is_event & (most < largest_at_risk(least)) | ~falls)
 
     def shrinkage_cost(self, eta: Array, fraction: Array, response: Survival) -> Array:
-        """At each rank, a binomial divergence. It is at most log(1 + χ²) for each draw there."""
+        """A binomial divergence at each rank: at most 2δ·log(1 + δ/variance) for a shift δ."""
         risks, events, tied = _risks(eta, response), response.events, response.tied_before
         expected = response.deaths + risks.at_risk * _hazard_after(risks, response)
         draws = (1 - fraction) * expected + fraction * (tied + events)
@@ -255,7 +256,7 @@ class Cox(Family):
         log_before = jnp.roll(log_risk, 1, axis=0) + (jnp.roll(log_unit, 1, axis=0) - log_unit)
         log_variance = log_own + log_before - 2 * log_risk
         shift = jnp.abs(fraction * residual)
-        cost = draws * jax.nn.softplus(2 * jnp.log(shift / draws) - log_variance)
+        cost = 2 * shift * jax.nn.softplus(jnp.log(shift / draws) - log_variance)
         return jnp.where(shift > 0, cost, 0)
 
 

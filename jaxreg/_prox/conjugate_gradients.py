@@ -37,7 +37,7 @@ def exact_hessian(problem: Problem, penalty: Penalty, coef: Array, curvature: Cu
     """The Hessian of loss plus penalty at `coef`, where the loss has this curvature in η."""
 
     def times_on(free: Array) -> Callable[[Array], Array]:
-        design = problem.design.only(free)
+        design = problem.design_on(free)
 
         def times(step: Array) -> Array:
             of_loss = design.transposed_times(curvature.times(design.times(step)))

@@ -82,6 +82,39 @@ def as_dense(rows: Array) -> Dense:
     return Dense(rows=rows, columns=lax.optimization_barrier(row_blocks(rows, _BLOCK_ROWS).mT))
 
 
+@result
+class Narrowed:
+    """A wide design, and a copy of its columns `ids`, which serves if it `has_all` that count."""
+
+    whole: Dense
+    part: Dense
+    ids: Array
+    has_all: Array
+
+    def times(self, coef: Array) -> Array:
+        """Xβ."""
+        return lax.cond(
+            self.has_all, lambda coef: self.part.times(pick(coef, self.ids)), self.whole.times, coef
+        )
+
+    def transposed_times(self, by_row: Array) -> Array:
+        """Xᵀr, in the columns that count."""
+
+        def in_part(by_row: Array) -> Array:
+            zeros = jnp.zeros((self.whole.rows.shape[1], *by_row.shape[1:]), by_row.dtype)
+            return zeros.at[self.ids].set(self.part.transposed_times(by_row))
+
+        return lax.cond(self.has_all, in_part, self.whole.transposed_times, by_row)
+
+
+def narrowed(design: Dense, entries: Array, size: int) -> Narrowed:
+    """A design that is right in the columns of the true `entries`, and quick up to `size` such."""
+    counts = entries.any(axis=(1, 2))
+    _, ids = lax.top_k(counts.astype(jnp.float32), size)
+    part = design.take(ids, counts[ids])
+    return Narrowed(whole=design, part=part, ids=ids, has_all=counts.sum() <= size)
+
+
 def _product(columns: Array, by_row: Array) -> Array:
     blocks = row_blocks(by_row.reshape(len(by_row), -1), _BLOCK_ROWS)
     return block_product(columns, blocks).reshape(-1, *by_row.shape[1:])

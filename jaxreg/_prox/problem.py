@@ -9,7 +9,7 @@ from jaxreg._core.linalg import epsilon
 from jaxreg._core.results import result, static
 from jaxreg._families.curvature import Curvature
 from jaxreg._families.family import Family
-from jaxreg._prox.designs import Design
+from jaxreg._prox.designs import Dense, Design, Narrowed, narrowed
 from jaxreg._prox.lanes import lane_sum
 from jaxreg._prox.penalties import Penalty
 
@@ -72,6 +72,13 @@ class Problem:
         """Evaluate some coefficients afresh from the data."""
         eta = self.predictor(coef, self.design.only(coef))
         return Point(coef, eta, self.design.transposed_times(self.slope(eta)))
+
+    def design_on(self, free: Array) -> Design | Narrowed:
+        """A design for many products in the `free` entries, which may repay copying columns."""
+        size = 2 * self.working_size  # The lanes' supports differ.
+        if isinstance(self.design, Dense) and 2 * size <= len(free):
+            return narrowed(self.design, free, size)
+        return self.design.only(free)
 
     def first_coef(self) -> Array:
         """The first guess at the null model, shape (p, K, 1)."""

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.optimize import minimize
 from statsmodels.duration.hazard_regression import PHReg
 
 import jaxreg
@@ -159,6 +160,28 @@ def test_so_are_its_slope_and_curvature():
 @slow
 def test_and_on_an_accelerator(accelerator_route):
     assert_slope_and_curvature_are_right()
+
+
+@pytest.mark.parametrize("y", [DISTINCT, TIED])
+@pytest.mark.parametrize(("size", "fraction"), [(1, 1e-3), (1, 0.9), (-8, 1e-3), (-8, 0.5)])
+def test_the_cost_of_shrinking_the_slopes_is_a_bound_and_a_close_one(y, size, fraction):
+    """That cost is how far the loss can fall below the plane that has the shrunken slopes."""
+    eta, objective = size * X[:, :1], CoxObjective(X, y, weights=WEIGHTS)
+    shrunk = (1 - fraction) * objective.slope(eta, None)
+
+    def above_plane(move):
+        moved = eta + move[:, None]
+        by_row = objective.loss(moved, None) - shrunk * move[:, None]
+        return WEIGHTS @ by_row[:, 0], WEIGHTS * (objective.slope(moved, None) - shrunk)[:, 0]
+
+    least = minimize(above_plane, ZEROS, jac=True, tol=1e-9, options={"maxiter": 150}).fun
+    cost = above_plane(ZEROS)[0] - least
+    assert cost <= shrinkage_cost(eta[..., None], fraction, y, WEIGHTS) <= 20 * cost
+
+
+@jax.jit
+def shrinkage_cost(eta, fraction, y, weights):
+    return Cox().shrinkage_cost(eta, fraction, Cox().response(y, weights)).sum()
 
 
 def test_running_sums_do_not_drift_in_float32():

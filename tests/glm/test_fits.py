@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxreg
 from jaxreg import objectives
+from jaxreg._prox.designs import as_dense, narrowed
 from tests.glm.problems import GROUPS, OFFSET, SEVERAL, WEIGHTS, Objective, X, Y, huber
 from tests.problems import WIDE_X, WIDE_Y, no_compilation
 
@@ -181,3 +182,16 @@ def test_the_objective_is_the_documented_one(family):
 
 def test_the_objective_is_infinite_outside_the_bounds():
     assert objectives.glm(-np.ones(5), 0.0, X, Y["gaussian"], 0.1, lower=0.0) == np.inf
+
+
+@pytest.mark.parametrize("n_free", [3, 12, 13])
+def test_a_narrowed_design_is_right_whether_or_not_its_copy_holds_the_support(n_free):
+    free = np.isin(np.arange(50), np.arange(n_free) * 3)
+    found = _gram_times_support(free[:, None, None])
+    assert_allclose(np.ravel(found)[free], (WIDE_X.T @ WIDE_X @ free)[free])
+
+
+@jax.jit
+def _gram_times_support(free):
+    design = narrowed(as_dense(jax.numpy.asarray(WIDE_X)), free, 12)
+    return design.transposed_times(design.times(free.astype(float)))
