@@ -16,7 +16,7 @@ import jaxreg
 from jaxreg import plot
 from jaxreg._penalised.measures import classification_loss
 from jaxreg.sklearn import GLMRegressor
-from tests.glm.problems import WEIGHTS, N, X, Y
+from tests.glm.problems import LABELS, WEIGHTS, N, X, Y
 from tests.problems import no_compilation
 
 R = json.loads((Path(__file__).parent / "answers" / "measures.json").read_text())
@@ -92,8 +92,16 @@ def test_measures_with_ties_and_weights_match_scikit_learn(dtype):
     assert_allclose(error, expected, rtol=1e-6)
 
 
+def test_the_error_rate_of_several_classes():
+    found = jax.jit(classification_loss, static_argnums=0)(
+        "error", X[:, :3, None], Y["multinomial"], WEIGHTS
+    )
+    assert_allclose(found, zero_one_loss(LABELS, X[:, :3].argmax(axis=1), sample_weight=WEIGHTS))
+
+
+@slow
 def test_the_auc_curve_matches_glmnet_and_leaves_out_a_fold_with_one_class():
-    cv, expected = cross_validated("auc"), np.array(R["binomial"]["auc"])
+    cv, expected = cross_validated("auc"), np.array(R["auc"])
     assert_allclose(1 - np.asarray(cv.scores), expected, atol=1e-10)
     assert cv.lam == R["lams"][expected.argmax()]
     assert "AUC" in plot.cv(cv, ax=Figure().subplots()).get_ylabel()
@@ -104,8 +112,5 @@ def test_the_auc_curve_matches_glmnet_and_leaves_out_a_fold_with_one_class():
 
 
 @slow
-@pytest.mark.parametrize("family", ["binomial", "multinomial"])
-def test_error_rates_match_glmnet(family):
-    # At the first two penalties some fits are null, and rounding picks among equal classes.
-    scores = np.asarray(cross_validated("error", family).scores)
-    assert_allclose(scores[2:], R[family]["error"][2:], atol=1e-10)
+def test_error_rates_match_glmnet():
+    assert_allclose(cross_validated("error").scores, R["error"], atol=1e-10)

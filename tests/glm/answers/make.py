@@ -36,7 +36,7 @@ def from_survival():
 
 
 def from_cv_glmnet():
-    run_r("measures", {"X": X, "y": Y, "folds": np.arange(N) % 5})
+    run_r("measures", {"X": X, "y": Y["binomial"], "folds": np.arange(N) % 5})
 
 
 def run_r(name, data):
