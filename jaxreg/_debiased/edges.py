@@ -49,12 +49,10 @@ def edge_test(X: ArrayLike) -> TTest:
 
     Examples:
         >>> import jaxreg, numpy as np
-        >>> chain = np.random.default_rng(0).standard_normal((200, 3)).cumsum(axis=1)
-        >>> p_value = jaxreg.edge_test(chain).p_value
-        >>> print(jaxreg.discoveries(p_value.ravel(), 0.05, axis=0).reshape(3, 3).astype(int))
-        [[0 1 0]
-         [1 0 1]
-         [0 1 0]]
+        >>> chain = np.random.default_rng(0).standard_normal((90, 5)).cumsum(axis=1)
+        >>> pairs = jaxreg.edge_test(chain).to_frame(list("abcde"))
+        >>> print(pairs.index[pairs.p < 0.005].tolist())
+        [('a', 'b'), ('b', 'c'), ('c', 'd'), ('d', 'e')]
     """
     (rows,) = as_floats(X=X)
     require_shape("X", rows, (None, None))

@@ -82,8 +82,8 @@ def lasso_test(
     Examples:
         >>> import jaxreg, numpy as np
         >>> rng = np.random.default_rng(0)
-        >>> X = rng.standard_normal((60, 100))
-        >>> tests = jaxreg.lasso_test(X, 2 * X[:, 7] + rng.standard_normal(60), columns=[7, 8])
+        >>> X = rng.standard_normal((40, 50))
+        >>> tests = jaxreg.lasso_test(X, 2 * X[:, 7] + rng.standard_normal(40), columns=[7, 8])
         >>> print(tests.names, tests.p_value < 0.01)
         ('x7', 'x8') [ True False]
     """

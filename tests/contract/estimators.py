@@ -132,7 +132,8 @@ ON_MATRICES = [
 
 
 def _errors_of_poisson_fit(X, y, _):
-    return jaxreg.glm_inference(jaxreg.glm(X, abs(y), family="poisson"), X, abs(y), cov_type="HC3")
+    data = {"X": X, "y": abs(y), "offset": np.linspace(0, 1, len(y), dtype="float32")}
+    return jaxreg.glm_inference(jaxreg.glm(**data, family="poisson"), **data, cov_type="HC3")
 
 
 _TESTS = {"settings": (0.0, 0.0), "answer": "stderr", "float32": 1e-3, "has_setting": False}

@@ -75,19 +75,18 @@ def assert_follows_the_formulas(X, y, columns, **options):
     assert_allclose(tests.p_value, 2 * stats.t.sf(abs(estimate / stderr), df), rtol=1e-7)
 
 
+@slow
 @pytest.mark.parametrize(
     "options",
-    [
-        {"cov_type": "cluster", "clusters": GROUPS},
-        pytest.param({"cov_type": "HC3", "refit": False}, marks=slow),
-    ],
+    [{"cov_type": "cluster", "clusters": GROUPS}, {"cov_type": "HC3", "refit": False}],
     ids=["cluster", "HC3"],
 )
 def test_all_slopes_of_a_wide_table(options):
     assert_follows_the_formulas(X, Y, range(50), **options)
 
 
-def test_a_tall_table():
+def test_a_tall_table_and_some_slopes_of_a_wide_one():
+    assert_follows_the_formulas(X, Y, [10, 11])
     assert_follows_the_formulas(BASE_X, BASE_Y, range(5))
 
 

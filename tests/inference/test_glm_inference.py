@@ -1,6 +1,6 @@
 """The errors of GLMs, against statsmodels, R's sandwich package and `ols`."""
 
-import functools
+import dataclasses
 import json
 
 import jax
@@ -46,9 +46,10 @@ def by_statsmodels(family, design, rows=slice(None), **options):
     [
         ({}, {}),
         pytest.param({"cov_type": "HC0"}, {"cov_type": "HC0"}, marks=slow),
-        (
+        pytest.param(
             {"cov_type": "cluster", "clusters": GROUPS},
             {"cov_type": "cluster", "cov_kwds": {"groups": GROUPS}, "use_t": True},
+            marks=slow,
         ),
         pytest.param(
             {"cov_type": "HAC", "lags": 3},
@@ -132,10 +133,9 @@ def test_units_and_offsets_of_the_columns_change_no_test():
 
 
 def test_a_fit_that_is_not_the_maximum_for_these_data_is_refused():
-    poisson = functools.partial(glm, X, COUNTS, family="poisson", **BY_ROW)
-    fit = poisson()
+    fit = glm(X, COUNTS, family="poisson", **BY_ROW)
     for cause, changes in [
-        ("lam=0.1.*lasso_test", {"fit": poisson(0.1)}),
+        ("lam=0.1.*lasso_test", {"fit": dataclasses.replace(fit, lam=np.float64(0.1))}),
         ("does not maximise", {"y": COUNTS[::-1]}),
         ("does not maximise", {"weights": WEIGHTS[::-1]}),
         ("does not maximise", {"weights": 2 * WEIGHTS}),

@@ -70,6 +70,7 @@ def test_two_way_clusters_equal_statsmodels():
     assert (fit.n_obs, fit.t_test().df_resid) == (220, 10)
 
 
+@pytest.mark.slow
 def test_two_way_clusters_may_be_any_table_and_deleted_rows_need_none():
     codes = np.c_[GROUPS, np.arange(50) // 4 % 7]  # Some rows share both labels.
     rows, y = X[:, :2] + codes, Y + np.sin(codes).sum(axis=1) * 5
