@@ -153,14 +153,17 @@ def test_a_fit_that_is_not_the_maximum_for_these_data_is_refused():
 
 @slow
 def test_a_logistic_fit_with_many_columns_gets_a_warning_and_a_failed_one_nan():
-    y = RESPONSES["binomial"]
+    rows, y, by_row = X[:45], RESPONSES["binomial"][:45], {"offset": OFFSET[:45]}
+    fit = jax.device_get(glm(rows, y, family="binomial", **by_row))
     with pytest.warns(UserWarning, match="5 columns are more than a tenth of the 45"):
-        glm_inference(glm(X[:45], y[:45], family="binomial"), X[:45], y[:45])
+        glm_inference(fit, rows, y, **by_row)
 
-    def traced(y, lam):
-        return glm_inference(glm(X, y, lam, family="binomial"), X, y)
-
-    found = jax.jit(jax.vmap(traced))(np.stack([y, y, X[:, 0] > 0]), np.array([0, 1e-7, 0]))
+    separated = dataclasses.replace(fit.info, status=np.int32(Status.NO_SOLUTION), error=np.nan)
+    others = ({"lam": 1e-7}, {"coef": np.nan * fit.coef, "info": separated})
+    fits = jax.tree.map(
+        lambda *x: np.stack(x), fit, *(dataclasses.replace(fit, **o) for o in others)
+    )
+    found = jax.jit(jax.vmap(lambda fit: glm_inference(fit, rows, y, **by_row)))(fits)
     assert found.info.status.tolist() == [Status.OK, Status.INVALID_INPUT, Status.NO_SOLUTION]
     assert_array_equal(np.isnan(found.t_test().p_value).sum(axis=1), [0, 6, 6])
 
