@@ -93,6 +93,8 @@ def cox_penalties(problem: Problem) -> np.ndarray:
 
 def cox_violation(problem: Problem, answer: np.ndarray) -> float:
     """As `glm_violation`, for the Cox model, which has no intercept."""
+    if answer.size != 100 * problem["X"].shape[1]:  # glmnet may give up before the path's end.
+        return np.inf
     X, lams, path = problem["X"], cox_penalties(problem), answer.reshape(100, -1)
     gradients = np.array([cox_gradient(X, problem["y"], coef) for coef in path]) / spreads(X)
     return _l1_violation(-gradients, path, lams[:, None]) / lams[0]
