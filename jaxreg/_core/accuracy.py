@@ -9,6 +9,8 @@ from jax import Array
 
 # The default `tol` in float32 and in float64.
 DEFAULT_TOL = (1e-4, 1e-8)
+# The relative gap in the objective that OK allows in float32.
+PROMISED_GAP = 1e-3
 # An answer's error is at least its relative gap in the objective over this. At float32's default
 # tol, that keeps the promise with a margin.
 GAP_PER_ERROR = 8

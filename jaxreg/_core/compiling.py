@@ -13,7 +13,9 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 import numpy as np
 
+from jaxreg._core.platforms import precise
 from jaxreg._core.results import is_plain
+from jaxreg._core.sweeps import sweepable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -30,17 +32,6 @@ _QUICK = _OPTIMISED | {
 }
 # An option that XLA refuses is dropped. Knowing of one beforehand only spares a failed attempt.
 _refused_options = {"xla_cpu_use_fusion_emitters"} if jax.__version_info__ >= (0, 12) else set()
-
-
-def precise(function: Callable[P, T]) -> Callable[P, T]:
-    """Ask for full-precision products, which accelerators do not give by default."""
-
-    @functools.wraps(function)
-    def at_full_precision(*args: P.args, **kwargs: P.kwargs) -> T:
-        with jax.default_matmul_precision("highest"):
-            return function(*args, **kwargs)
-
-    return at_full_precision
 
 
 def core(function: Callable[P, T]) -> Callable[P, T]:
@@ -64,7 +55,20 @@ def iterative_core(
             entries = sum(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(args))
             return entries * (cost(*args, **kwargs) if callable(cost) else cost)
 
-        return functools.wraps(function)(jit_for_work(precise(function), work, static))
+        plainly = jit_for_work(precise(function), work, static)
+
+        @functools.partial(jax.jit, static_argnames=static)
+        @functools.wraps(function)
+        @precise
+        def as_part_of_a_program(*args: Any, **kwargs: Any) -> T:
+            return sweepable(functools.partial(function, **kwargs))(*args)
+
+        @functools.wraps(function)
+        def call(*args: P.args, **kwargs: P.kwargs) -> T:
+            route = plainly if is_plain((args, kwargs)) else as_part_of_a_program
+            return route(*args, **kwargs)
+
+        return call
 
     return decorate
 
@@ -107,8 +111,3 @@ def _is_refused(option: str, value: Any) -> bool:
     except jax.errors.JaxRuntimeError:
         return True
     return False
-
-
-def by_platform(*args: Any, cpu: Callable[..., T], accelerator: Callable[..., T]) -> T:
-    """Call one of two equivalent routes, chosen when the program is lowered."""
-    return jax.lax.platform_dependent(*args, cpu=cpu, default=accelerator)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxreg._core.compiling import precise
+from jaxreg._core.platforms import precise
 from jaxreg._core.results import Info, has_failed
 
 T = TypeVar("T")

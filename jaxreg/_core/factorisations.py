@@ -17,9 +17,9 @@ import jaxlib.version
 from jax import Array, lax
 
 from jaxreg._core.batching import in_turn_on_cpu
-from jaxreg._core.compiling import by_platform, precise
 from jaxreg._core.derivatives import again
 from jaxreg._core.linalg import nonzero_or_one
+from jaxreg._core.platforms import by_platform, precise
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.sums import row_product, total
+from jaxreg._core.sums import column_means, total
 
 
 def epsilon(x: Array) -> float:
@@ -49,14 +49,17 @@ def centre(X: Array, share: Array) -> tuple[Array, Array]:
     Subtracting one row first makes a constant column exactly zero and a large offset harmless.
     """
     # Without the barrier XLA would evaluate constant weights while compiling, one row at a time.
-    anchor = lax.stop_gradient(X)[jnp.argmax(lax.optimization_barrier(share))]
+    heaviest = jnp.argmax(lax.optimization_barrier(share))
+    # Indexing would gather a sharded X on every device.
+    is_anchor = (jnp.arange(len(X)) == heaviest).astype(X.dtype)
+    anchor = jnp.tensordot(is_anchor, lax.stop_gradient(X), 1)
     shifted = X - anchor[None]
-    offset = row_product(share, shifted) if X.ndim > 1 else total(share * shifted)
+    offset = column_means(share, shifted) if X.ndim > 1 else total(share * shifted)
     return shifted - offset[None], anchor + offset
 
 
 def root_mean_square(X: Array, share: Array) -> Array:
     """The weighted root mean square over axis 0, without squaring huge or tiny numbers."""
-    magnitude = nonzero_or_one(lax.stop_gradient(row_product(share, jnp.abs(X))))
+    magnitude = nonzero_or_one(lax.stop_gradient(column_means(share, jnp.abs(X))))
     relative = X / magnitude[None]
-    return magnitude * safe_sqrt(row_product(share, relative * relative))
+    return magnitude * safe_sqrt(column_means(share, relative * relative))

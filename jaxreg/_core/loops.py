@@ -12,8 +12,6 @@ T = TypeVar("T")
 
 # Thirty halvings. A step that is still no good at this length is spoiled by rounding.
 SHORTEST_STEP = 1e-9
-# XLA computes up to this many scalars in the kernel that joins them.
-_MOST_JOINED = 8
 
 
 class _Search(NamedTuple):
@@ -73,38 +71,6 @@ def _in_every_lane(holds: Array) -> Array:
 @_in_every_lane.def_vmap
 def _over_lanes(_: int, batched: list[bool], holds: Array) -> tuple[Array, bool]:
     return _in_every_lane(holds.all()), False
-
-
-def packed_while(
-    unfinished: Callable[[T], Array], step: Callable[[T], T], start: T, dtype: DTypeLike
-) -> T:
-    """`lax.while_loop`, with the state's scalars held in vectors of the float type `dtype`.
-
-    XLA would make a kernel for each scalar.
-    Counts among them must stay below 2²⁴, up to which float32 holds integers exactly.
-    """
-    leaves, structure = jax.tree.flatten(start)
-
-    def pack(state: T) -> tuple[list[Array], list[Array]]:
-        values = jax.tree.leaves(state)
-        scalars = [value.astype(dtype) for value in values if value.ndim == 0]
-        firsts = range(0, len(scalars), _MOST_JOINED)
-        vectors = [jnp.stack(scalars[first : first + _MOST_JOINED]) for first in firsts]
-        return vectors, [value for value in values if value.ndim]
-
-    def unpack(packed: tuple[list[Array], list[Array]]) -> T:
-        vectors, arrays = packed
-        scalars, others = (scalar for vector in vectors for scalar in vector), iter(arrays)
-        return jax.tree.unflatten(
-            structure,
-            [next(others) if leaf.ndim else next(scalars).astype(leaf.dtype) for leaf in leaves],
-        )
-
-    return unpack(
-        lax.while_loop(
-            lambda x: unfinished(unpack(x)), lambda x: pack(step(unpack(x))), pack(start)
-        )
-    )
 
 
 def overlapping_block(i: Array, size: int, length: int) -> tuple[Array, Array]:

@@ -69,6 +69,13 @@ def row_product(left: Array, right: Array) -> Array:
     return total(lax.dot_general(row_blocks(left, size), row_blocks(right, size), within_blocks))
 
 
+def column_means(share: Array, terms: Array) -> Array:
+    """`share @ terms`. A product would make a CPU store the terms, and a long table has no room."""
+    if terms.ndim != 2 or not is_long(terms):
+        return row_product(share, terms)
+    return total(total(row_blocks(share[:, None] * terms, _VECTOR_BLOCK), 1))
+
+
 def block_product(columns: Array, rows: Array) -> Array:
     """`row_product`, given the `row_blocks` of its factors, the left one's transposed."""
     return columns[0] @ rows[0] if len(rows) == 1 else total(columns @ rows)

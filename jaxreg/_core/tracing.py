@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax import lax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +53,43 @@ def trace(function: Callable[..., Any], *args: Any) -> tuple[Program, tuple[Any,
     return program, (*traced.consts, *numbers.values())
 
 
-def largest_array(jaxpr: Jaxpr) -> int:
-    """The bytes in the largest array that a program creates."""
-    arrays = (var.aval for step in all_steps(jaxpr) for var in step.outvars)
+def with_shared_work_done(function: Callable[[Any], T], example: Any) -> tuple[Callable[..., T], T]:
+    """Do now all that `function` does whatever its argument. Return the rest of it, and its shapes.
+
+    XLA would repeat such work in every pass of a loop.
+    """
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(example)
+    whole, varying = traced.jaxpr, set(traced.jaxpr.invars)
+    shared_steps, own_steps = [], []
+    for step in whole.eqns:
+        if step.effects or varying.intersection(_variables(step.invars)):
+            own_steps.append(step)
+            varying.update(step.outvars)
+        else:
+            shared_steps.append(step)
+    # These steps cost nothing where they are used, but storing their results would.
+    own_steps[:0] = [s for s in shared_steps if s.primitive.name in ("broadcast_in_dim", "iota")]
+    made = {var for step in own_steps for var in step.outvars} | varying
+    read = _variables([var for step in own_steps for var in step.invars] + list(whole.outvars))
+    handed_on = list(dict.fromkeys(var for var in read if var not in made))
+    first = whole.replace(invars=[], eqns=shared_steps, outvars=handed_on)
+    rest = whole.replace(constvars=[], invars=[*handed_on, *whole.invars], eqns=own_steps)
+    shared = jax.core.eval_jaxpr(first, traced.consts)
+
+    def the_rest(argument: Any) -> T:
+        results = jax.core.eval_jaxpr(rest, [], *shared, *jax.tree.leaves(argument))
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+    return the_rest, shapes
+
+
+def _variables(operands: Sequence[Any]) -> list[Var]:
+    return [operand for operand in operands if not isinstance(operand, Literal)]
+
+
+def largest_array(jaxpr: Jaxpr, platform: str | None = None) -> int:
+    """The bytes in the largest array that a program creates, on one platform or on any."""
+    arrays = (var.aval for step in all_steps(jaxpr, platform) for var in step.outvars)
     sizes = (a.size * a.dtype.itemsize for a in arrays if isinstance(a, jax.core.ShapedArray))
     return max(sizes, default=0)
 
@@ -70,12 +106,16 @@ def repeated_size(jaxpr: Jaxpr) -> int:
     return max(map(of_step, jaxpr.eqns), default=0)
 
 
-def all_steps(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
-    """The operations of a program, with those of the programs inside it."""
+def all_steps(jaxpr: Jaxpr, platform: str | None = None) -> Iterator[JaxprEqn]:
+    """The operations of a program, and of the programs inside it, on one platform or on any."""
     for step in jaxpr.eqns:
         yield step
-        for inner in jaxprs_in_params(step.params):
-            yield from all_steps(inner)
+        programs = list(jaxprs_in_params(step.params))
+        if platform and (routes := step.params.get("branches_platforms")):
+            pairs = zip(programs, routes, strict=True)
+            programs = [program for program, names in pairs if not names or platform in names][:1]
+        for inner in programs:
+            yield from all_steps(inner, platform)
 
 
 def _fingerprint(value: Any) -> Hashable:

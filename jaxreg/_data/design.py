@@ -80,7 +80,7 @@ class Design:
 
     Attributes:
         X: Predictors minus `x_mean`, over `scale`. A constant column is exactly zero.
-        given_X: Predictors as given, but for zeros in deleted rows and in place of NaN or inf.
+        given_X: Predictors as given, but for zeros in deleted rows.
         y: The response minus `y_mean`.
         weights: Row weights; ones if none were given.
         share: The weights over their sum.
@@ -109,7 +109,7 @@ class Design:
 def make_design(sample: Sample) -> Design:
     """Centre and scale a sample as its options say."""
     weights = usable_weights(sample.weights, len(sample.y), sample.y.dtype)
-    X, y = finite_or_zero(sample.X), finite_or_zero(sample.y)
+    X, y = sample.X, finite_or_zero(sample.y)
     if sample.weights is not None:
         X, y = blank_deleted_rows(X, weights), blank_deleted_rows(y, weights)
     given_X, share = X, weights / total(weights)
@@ -120,12 +120,12 @@ def make_design(sample: Sample) -> Design:
         scale = nonzero_or_one(root_mean_square(X, share))
         X = X / scale[None]
     return Design(
-        X=X,
+        X=finite_or_zero(X),
         given_X=given_X,
         y=y,
         weights=weights,
         share=share,
-        x_mean=x_mean,
+        x_mean=finite_or_zero(x_mean),
         y_mean=y_mean,
         scale=scale,
         valid=all_valid(**sample.arrays),

@@ -1,9 +1,11 @@
 """Positive semidefinite matrices G, held whole or as the rows whose products make them."""
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import block_diag
@@ -26,6 +28,8 @@ _LARGE_ORDER = 400
 _N_STRIPS = 6
 # A band of this many rows stays in the cache while all its strips are formed.
 _BAND_ROWS = 500
+# A longer table is not cut into bands: their sum would drift, and its rows may lie on many devices.
+_MOST_BANDS = 64
 # Below this order a Cholesky factorisation is too quick to be worth compiling in several sizes.
 _LEAST_BUCKETED = 128
 # A matrix that was rounded to float32, or printed to six digits, can be this far from semidefinite.
@@ -121,20 +125,12 @@ class Rows:
             return Gram(matrix=products / unit[None])
         # Strips of the upper triangle halve the work, and bands of rows keep it in the cache.
         edges = [(p * i // _N_STRIPS, p * (i + 1) // _N_STRIPS) for i in range(_N_STRIPS)]
-        n_bands = -(-n // _BAND_ROWS)
-        height = -(-n // n_bands)
 
-        def add_band(i: Array, strips: list[Array]) -> list[Array]:
-            start, unseen = overlapping_block(i, height, n)
-            X, share = (
-                lax.dynamic_slice_in_dim(x, start, height) for x in (self.matrix, self.share)
-            )
-            share = jnp.where(unseen, share, 0)
-            products = (_product(X[:, a:b], share, unit[a:b], X[:, a:]) for a, b in edges)
-            return [strip + product for strip, product in zip(strips, products, strict=True)]
+        def strips_of(X: Array, share: Array) -> list[Array]:
+            return [_product(X[:, a:b], share, unit[a:b], X[:, a:]) for a, b in edges]
 
-        blank = [jnp.zeros((b - a, p - a), self.matrix.dtype) for a, b in edges]
-        strips = lax.fori_loop(0, n_bands, add_band, blank)
+        add_up = _band_by_band if n <= _MOST_BANDS * _BAND_ROWS else operator.call
+        strips = add_up(strips_of, self.matrix, self.share)
         padded = [jnp.pad(strip, ((0, 0), (p - strip.shape[1], 0))) for strip in strips]
         return Gram(matrix=mirror(jnp.concatenate(padded) / unit[None]))
 
@@ -205,6 +201,22 @@ def cheapest_form(rows: Rows) -> Quadratic:
     """Form G unless it would be larger than the rows themselves."""
     n, p = rows.matrix.shape
     return rows if p > n else rows.to_gram(jnp.ones_like(rows.matrix[0]))
+
+
+def _band_by_band(
+    products: Callable[[Array, Array], list[Array]], X: Array, share: Array
+) -> list[Array]:
+    """The sum of `products(X, share)` over bands of rows."""
+    n_bands = -(-len(X) // _BAND_ROWS)
+    height = -(-len(X) // n_bands)
+
+    def add_band(i: Array, sums: list[Array]) -> list[Array]:
+        start, unseen = overlapping_block(i, height, len(X))
+        band, weights = (lax.dynamic_slice_in_dim(x, start, height) for x in (X, share))
+        return jax.tree.map(jnp.add, sums, products(band, jnp.where(unseen, weights, 0)))
+
+    blanks = [jnp.zeros(x.shape, x.dtype) for x in jax.eval_shape(products, X, share)]
+    return lax.fori_loop(0, n_bands, add_band, blanks)
 
 
 def _solve_at(root: Array, ids: Array, rhs: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxreg._core.arguments import as_floats, as_parameter, require_shape
-from jaxreg._core.compiling import precise
+from jaxreg._core.platforms import precise
 from jaxreg._core.results import Info, is_on_host, result
 from jaxreg._data.labels import (
     Named,

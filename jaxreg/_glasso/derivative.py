@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.compiling import precise
 from jaxreg._core.derivatives import again, implicit
 from jaxreg._core.linalg import epsilon, nonzero_or_one
+from jaxreg._core.platforms import precise
 from jaxreg._glasso.box_step import conjugate_gradients
 from jaxreg._glasso.problem import Estimate
 from jaxreg._glasso.sparse_product import congruence_by, pattern_of, sparse_times

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.compiling import by_platform
+from jaxreg._core.platforms import by_platform
 from jaxreg._glasso.problem import congruence
 
 # From this order on, products cost enough to repay listing the non-zeros.

@@ -8,10 +8,11 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxreg._core.arguments import as_parameter, require_affordable
-from jaxreg._core.compiling import core, precise
+from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import blank_if_failed
 from jaxreg._core.factorisations import solve
 from jaxreg._core.linalg import mirror
+from jaxreg._core.platforms import precise
 from jaxreg._core.results import Info, make_info, result, static
 from jaxreg._core.validity import all_valid
 from jaxreg._data.gram import Gram

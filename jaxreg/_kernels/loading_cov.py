@@ -5,10 +5,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg._core.arguments import require_affordable
-from jaxreg._core.compiling import core, precise
+from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import blank_if_failed, not_differentiable
 from jaxreg._core.factorisations import eigh
 from jaxreg._core.linalg import mirror, nonzero_or_one
+from jaxreg._core.platforms import precise
 from jaxreg._core.results import Info, make_info, result, static
 from jaxreg._data.moments import Data, Moments, data_shape
 from jaxreg._kernels.forms import NO_DENSE_KERNEL

@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.batching import map_lanes
-from jaxreg._core.compiling import precise
+from jaxreg._core.batching import Lanes, map_lanes
 from jaxreg._core.loops import unless
+from jaxreg._core.platforms import precise
 from jaxreg._core.results import result, static
 from jaxreg._l1.active_set import ActiveSet, Refined
 from jaxreg._l1.certificate import Certificate
@@ -74,13 +74,13 @@ def _solve_each_lane(
 ) -> Solution:
     """First answers need no rows, so many lanes fit in the cache. Few lanes need refining."""
     flags = [batched[0].for_first_answers, batched[1]]
-    paths = map_lanes(_first_answers, n_lanes, flags, task.for_first_answers, penalties)
+    paths = map_lanes(_first_answers, Lanes((task.for_first_answers, penalties), flags))
     if not task.fallback or n_lanes == 0:
         return paths
 
     def refine() -> Solution:
         flags = [*batched, jax.tree.map(lambda _: True, paths)]
-        return map_lanes(_refined, n_lanes, flags, task, penalties, paths, on_cpu=_refined)
+        return map_lanes(_refined, Lanes((task, penalties, paths), flags), on_cpu=_refined)
 
     return unless((paths.error <= task.tol.reshape(-1, 1)).all(), refine, paths)
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxreg._core.accuracy import NEAR_ZERO, PROMISED_GAP
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.reductions import peak
 from jaxreg._core.reporting import Advice, float64_advice
@@ -19,10 +20,8 @@ from jaxreg._core.sums import row_product, total
 from jaxreg._data.design import Design
 from jaxreg._least_squares.svd import DesignSVD
 
-# OK promises an objective within 0.1% of the optimum, or within 1e-6 of the null model's objective.
-# The gap is itself computed with rounding, so a quarter of each is allowed.
-_OF_OBJECTIVE = 1e-3 / 4
-_OF_NULL_MODEL = 1e-6 / 4
+# The gap is itself computed with rounding, so a quarter of the promised one is allowed.
+_ALLOWED_GAP = PROMISED_GAP / 4
 
 UNRESOLVED = (
     "rounding hides part of the fit, because a column or y varies little beside its mean, or "
@@ -61,7 +60,7 @@ class Residuals(NamedTuple):
     def allows(self, gap: Array, *, penalised: bool = True) -> Array:
         """Whether an objective that is `gap` above its minimum keeps the promise of OK."""
         objective = self.rss + self.penalty if penalised else self.rss
-        allowed = jnp.maximum(_OF_OBJECTIVE * objective, _OF_NULL_MODEL * self.null_rss)
+        allowed = _ALLOWED_GAP * jnp.maximum(objective, NEAR_ZERO * self.null_rss)
         # No objective is negative, and a constant y is fitted without rounding.
         return (jnp.minimum(gap, objective) + self.storage <= allowed) | (self.null_rss == 0)
 

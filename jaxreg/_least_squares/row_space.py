@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.compiling import precise
 from jaxreg._core.derivatives import again
 from jaxreg._core.linalg import nonzero_or_one
+from jaxreg._core.platforms import precise
 
 
 def following_row_space(basis: Array, X: Array, weights: Array, deficient: Array) -> Array:

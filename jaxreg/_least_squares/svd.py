@@ -12,12 +12,13 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.compiling import by_platform
-from jaxreg._core.factorisations import eigh, qr_triangle, svd
+from jaxreg._core.factorisations import eigh, svd
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square, safe_sqrt
 from jaxreg._core.loops import unless
+from jaxreg._core.platforms import by_platform
 from jaxreg._core.results import result
 from jaxreg._core.sums import row_product, total
+from jaxreg._core.tall import is_tall, orthogonalised, square_factor
 from jaxreg._data.design import Design
 
 # From this order on, LAPACK's divide and conquer is several times faster than its QR iteration.
@@ -79,7 +80,7 @@ def svd_of_unit_columns(design: Design, intercept: bool) -> DesignSVD:
     """The SVD once each weighted column has length 1. U has no rows: least squares needs none."""
     design = lax.stop_gradient(design)
     spread = root_mean_square(design.X, design.share)
-    return _ranked_svd(design, intercept, spread, nonzero_or_one(spread), _by_triangle)
+    return _ranked_svd(design, intercept, spread, nonzero_or_one(spread), _without_left_vectors)
 
 
 def _ranked_svd(
@@ -120,16 +121,28 @@ def _ranked_svd(
     )
 
 
-def _by_triangle(rows: Array, spread: Array, possible: Array) -> _UnrankedSVD:
-    U, d, Vt = svd(qr_triangle(rows))
-    return _UnrankedSVD(U[:0], d, Vt.T, jnp.ones((), d.dtype))
+def _without_left_vectors(rows: Array, spread: Array, possible: Array) -> _UnrankedSVD:
+    """Least squares repairs a rough basis, but not a rough choice of directions to drop."""
+
+    def by_square_factor() -> _UnrankedSVD:
+        U, d, Vt = svd(square_factor(rows))
+        return _UnrankedSVD(U[:0], d, Vt.T, jnp.ones((), d.dtype))
+
+    if rows.shape[0] < rows.shape[1]:
+        return by_square_factor()
+    quick = _by_gram_matrix(rows, possible)
+    suffices = _keeps_most_digits(quick) & possible.all()
+    return unless(suffices, by_square_factor, quick._replace(U=quick.U[:0]))
 
 
 def _by_gram_matrix_or_graded_svd(rows: Array, spread: Array, possible: Array) -> _UnrankedSVD:
-    """The Gram matrix is several times faster, and serves if it keeps two thirds of the digits."""
     quick = _by_gram_matrix(rows, possible)
-    suffices = quick.magnification < epsilon(rows) ** (-1 / 3)
-    return unless(suffices, lambda: _by_graded_svd(rows, spread), quick)
+    return unless(_keeps_most_digits(quick), lambda: _by_graded_svd(rows, spread), quick)
+
+
+def _keeps_most_digits(quick: _UnrankedSVD) -> Array:
+    """The Gram matrix is several times faster, and a GPU batches it. It must keep two thirds."""
+    return quick.magnification < epsilon(quick.d) ** (-1 / 3)
 
 
 def _by_gram_matrix(rows: Array, possible: Array) -> _UnrankedSVD:
@@ -147,6 +160,10 @@ def _by_gram_matrix(rows: Array, possible: Array) -> _UnrankedSVD:
 
 def _by_graded_svd(rows: Array, spread: Array) -> _UnrankedSVD:
     """QR iteration on columns in falling order of size keeps small singular values accurate."""
+    if is_tall(rows):
+        rotated = orthogonalised(rows)
+        of_square = _by_graded_svd(rotated.R, spread)
+        return of_square._replace(U=rotated.times_q(of_square.U))
     order = jnp.argsort(-spread)
 
     def by_qr_iteration(rows: Array) -> tuple[Array, Array, Array]:

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxreg._core.compiling import precise
 from jaxreg._core.derivatives import again
+from jaxreg._core.platforms import precise
 from jaxreg._core.results import result, static
 from jaxreg._data.design import Design, Sample, make_design
 from jaxreg._least_squares.svd import DesignSVD, svd_in_given_units

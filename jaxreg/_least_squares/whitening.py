@@ -103,5 +103,4 @@ def _exact_columns(design: Design, scale: Array, basis: Array) -> Array:
     basis = basis * step[:, None]
     step = nearest_power_of_two(jnp.abs(basis).max(axis=0))[None] * grid
     whole_basis = jnp.round(basis / step) * step
-    rest = jnp.hstack([whole_X, rest_X]) @ jnp.vstack([basis - whole_basis, basis])
-    return whole_X @ whole_basis + rest
+    return whole_X @ whole_basis + (whole_X @ (basis - whole_basis) + rest_X @ basis)

@@ -10,9 +10,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_floats, as_static_count, require_option, require_shape
-from jaxreg._core.compiling import core, precise
+from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import blank_if_failed
 from jaxreg._core.linalg import epsilon, nonzero_or_one
+from jaxreg._core.platforms import precise
 from jaxreg._core.reporting import checked
 from jaxreg._core.results import Info, Status, bookkeeping, make_info, result
 from jaxreg._data.labels import (

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.compiling import precise
 from jaxreg._core.derivatives import finite_or_zero
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square, safe_sqrt
+from jaxreg._core.platforms import precise
 from jaxreg._core.results import result
 from jaxreg._core.validity import all_valid
 from jaxreg._data.gram import Gram, Quadratic, Rows

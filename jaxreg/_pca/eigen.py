@@ -1,17 +1,20 @@
 """Eigenpairs of a covariance, from the matrix or from its rows, and how they move with it."""
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxreg._core.factorisations import eigh, qr, qr_triangle, svd
-from jaxreg._core.linalg import epsilon, nonzero_or_one
-from jaxreg._core.loops import overlapping_block
+from jaxreg._core.factorisations import eigh, qr, svd
+from jaxreg._core.linalg import epsilon, nonzero_or_one, safe_sqrt
+from jaxreg._core.loops import unless
+from jaxreg._core.platforms import by_platform
 from jaxreg._core.results import result
+from jaxreg._core.sums import nearest_power_of_two, row_product
+from jaxreg._core.tall import square_factor
 
-# A block of this many entries stays in one core's second-level cache.
-_QR_BLOCK_ENTRIES = 100_000
 # Rounding moves a singular value by about ε·√size times the largest. This is the safety factor.
 _NOISE_ULPS = 4
+# Within this ratio of eigenvalues, squaring the rows costs a vector under a digit.
+_NEAR_THE_LARGEST = 64
 
 
 @result
@@ -55,7 +58,12 @@ def spectrum_of_rows(X: Array, n: Array, n_vectors: int) -> Spectrum:
     Rows of X past the n-th are zero.
     """
     length, p = X.shape
-    _, singular, right = svd(_triangular_factor(X if length >= p else X.T))
+    singular, right = by_platform(
+        X if length >= p else X.T,
+        jnp.minimum(n - 1, p),
+        cpu=lambda tall, _: _by_svd(tall),
+        accelerator=lambda tall, rank: _by_gram_matrix_or_svd(tall, rank, n_vectors),
+    )
     vectors = right[:n_vectors].T
     if length < p:
         # QR normalises, and completes the basis where a singular value is zero.
@@ -68,6 +76,27 @@ def spectrum_of_rows(X: Array, n: Array, n_vectors: int) -> Spectrum:
         resolution=noise * (deviation + noise),
         is_nonzero=singular[0] > 0,
     )
+
+
+def _by_svd(tall: Array) -> tuple[Array, Array]:
+    """The singular values, and the right singular vectors as rows."""
+    return svd(square_factor(tall))[1:]
+
+
+def _by_gram_matrix_or_svd(tall: Array, most_rank: Array, n_vectors: int) -> tuple[Array, Array]:
+    """A GPU batches a symmetric eigenproblem, and takes SVDs one lane at a time.
+
+    The Gram matrix serves if it leaves no doubt of the rank, and if the vectors that are wanted
+    have eigenvalues near the largest, beside which it rounds them all.
+    """
+    unit = nearest_power_of_two(jnp.abs(tall).max())
+    values, vectors = eigh(row_product(tall / unit, tall / unit))
+    values, right = values[::-1], vectors.T[::-1]
+    is_possible = jnp.arange(len(values), dtype=most_rank.dtype) < jnp.round(most_rank)
+    is_resolved = (~is_possible | (values > epsilon(tall) ** 0.5 * values[0])).all()
+    suffices = is_resolved & (_NEAR_THE_LARGEST * values[n_vectors - 1] > values[0])
+    quick = unit * safe_sqrt(jnp.where(is_possible, values, 0)), right
+    return unless(suffices, lambda: _by_svd(tall), quick)
 
 
 def eigen_tangents(spectrum: Spectrum, moved_product: Array) -> tuple[Array, Array]:
@@ -89,18 +118,3 @@ def eigen_tangents(spectrum: Spectrum, moved_product: Array) -> tuple[Array, Arr
         undefined |= ~spectrum.resolved[:k]
     spoil = jnp.where(undefined, jnp.nan, jnp.ones_like(values[:k]))
     return jnp.diagonal(coupling) * spoil, moved * spoil[None]
-
-
-def _triangular_factor(tall: Array) -> Array:
-    """R of a QR decomposition, taken in row blocks that stay in cache."""
-    length, width = tall.shape
-    block = max(_QR_BLOCK_ENTRIES // width, 8 * width)
-    if length <= 2 * block:
-        return qr_triangle(tall)
-
-    def absorb(i: Array, factor: Array) -> Array:
-        start, unseen = overlapping_block(i, block, length)
-        rows = jnp.where(unseen[:, None], lax.dynamic_slice_in_dim(tall, start, block), 0)
-        return qr_triangle(jnp.concatenate([factor, rows]))
-
-    return lax.fori_loop(0, -(-length // block), absorb, jnp.zeros((width, width), tall.dtype))

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.linalg import nonzero_or_one, root_mean_square
-from jaxreg._core.sums import row_product, total
+from jaxreg._core.sums import column_means, row_product, total
 from jaxreg._data.design import Design
 from jaxreg._data.gram import Gram, Quadratic, Rows
 from jaxreg._l1.certificate import ByRows, Table, known_curvature
@@ -57,7 +57,7 @@ def scale_problem(
     """The lasso problem of a design. With no columns, one of zeros stands in."""
     if design.X.shape[1] == 0:
         one = jnp.ones(1, design.y.dtype)
-        design = replace(design, X=0 * design.y[:, None], x_mean=0 * one, scale=one)
+        design = replace(design, X=jnp.zeros_like(design.y[:, None]), x_mean=0 * one, scale=one)
         penalty_weights = ridge_weights = None
     X, share, (n, p) = design.X, design.share, design.X.shape
     as_rows = Rows if ridge_weights is None else RowsForUnevenRidge
@@ -65,8 +65,7 @@ def scale_problem(
     quadratic: Quadratic
     if forms_gram(n, p, by_homotopy=by_homotopy):
         # A rough unit is enough to form G, whose diagonal then spares two passes over X.
-        # Under vmap the 0·y batches both factors; otherwise XLA would transpose the whole batch.
-        size = lax.stop_gradient((share + 0 * design.y) @ jnp.abs(X))
+        size = lax.stop_gradient(column_means(share, jnp.abs(X)))
         gram = rows.to_gram(nonzero_or_one(size))
         rest = lax.stop_gradient(column_norms(gram))
         quadratic = Gram(matrix=gram.matrix / jnp.outer(rest, rest))

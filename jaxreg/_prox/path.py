@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.accuracy import default_tol
-from jaxreg._core.batching import map_lanes
+from jaxreg._core.batching import Lanes, map_lanes
 from jaxreg._core.derivatives import finite_or_zero
 from jaxreg._data.grid import Grid
 from jaxreg._prox.batch import Fits, solve_batch
@@ -72,7 +72,7 @@ def _solver(fallback: bool) -> Callable[..., Path]:
         """Copies that differ only in λ are one longer path. On a CPU, others run in turn."""
         problem, grid, tol, max_iter = args
         if n_lanes == 0 or any(jax.tree.leaves([batched[0], batched[2:]])) or grid.is_relative:
-            paths = map_lanes(solve, n_lanes, batched, *args, on_cpu=solver)
+            paths = map_lanes(solve, Lanes(args, batched), on_cpu=solver)
             return paths, jax.tree.map(lambda _: True, paths)
         path = solver(problem, replace(grid, values=grid.values.ravel()), tol, max_iter)
 

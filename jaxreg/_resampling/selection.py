@@ -14,9 +14,10 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxreg._core.arguments import as_floats, require_option
-from jaxreg._core.compiling import core, precise
+from jaxreg._core.compiling import core
 from jaxreg._core.derivatives import blank_if_failed
 from jaxreg._core.linalg import nonzero_or_one, safe_sqrt
+from jaxreg._core.platforms import precise
 from jaxreg._core.reporting import ConvergenceWarning, warn
 from jaxreg._core.results import Info, has_failed, is_concrete, is_plain
 from jaxreg._core.sums import row_product, total

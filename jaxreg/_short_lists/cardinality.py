@@ -4,13 +4,14 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxreg._core.accuracy import DEFAULT_TOL
 from jaxreg._core.arguments import as_stopping, as_traced_count, require_option
 from jaxreg._core.compiling import iterative_core
 from jaxreg._core.derivatives import blank_if_failed, not_differentiable
-from jaxreg._core.factorisations import qr_triangle
 from jaxreg._core.linalg import nonzero_or_one, safe_sqrt
 from jaxreg._core.reporting import Advice, checked
 from jaxreg._core.results import Status, make_info, result
+from jaxreg._core.tall import square_factor
 from jaxreg._core.validity import NON_NEGATIVE, all_valid
 from jaxreg._data.gram import Gram, Quadratic
 from jaxreg._data.labels import reads_labels
@@ -30,7 +31,6 @@ from jaxreg._short_lists.explained import MEASURES, orthogonalise
 from jaxreg._short_lists.joint_ascent import ascend_on_supports, exchange_variables
 from jaxreg._short_lists.support_search import choose_in_turn
 
-_DEFAULT_TOL = (1e-4, 1e-8)
 _DEFAULT_MAX_ITER = 5000
 _RULES = {"n_nonzero": NON_NEGATIVE}
 _NO_DERIVATIVE = (
@@ -99,7 +99,7 @@ def cardinality_pca(
     counts = as_traced_count("n_nonzero", n_nonzero, (), (k,))
     dtype = data_dtype(data)
     tol, max_iter = as_stopping(
-        tol, max_iter, dtype, default_tol=_DEFAULT_TOL, default_max_iter=_DEFAULT_MAX_ITER
+        tol, max_iter, dtype, default_tol=DEFAULT_TOL, default_max_iter=_DEFAULT_MAX_ITER
     )
     settings = (counts, tol, max_iter)
 
@@ -175,4 +175,4 @@ def _root(cov: Quadratic) -> Array:
         lengths = safe_sqrt(jnp.where(spectrum.resolved, spectrum.values, 0))
         return lengths[:, None] * spectrum.vectors.T * std[None]
     rows = cov.matrix * jnp.sqrt(cov.share)[:, None]
-    return qr_triangle(rows) if rows.shape[0] > rows.shape[1] else rows
+    return square_factor(rows) if rows.shape[0] > rows.shape[1] else rows

@@ -8,11 +8,11 @@ That rules out the eigenvectors of their k × k Gram matrix, which would square 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.compiling import by_platform
 from jaxreg._core.derivatives import finite_or_zero
 from jaxreg._core.factorisations import svd
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.loops import unless
+from jaxreg._core.platforms import by_platform
 from jaxreg._data.gram import Quadratic
 
 # A singular value within this many rounding units of the rows that it mixes is zero.
