@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxreg
+from tests import sharded_rows
 from tests.problems import BASE_X, BASE_Y
 
 # Only ever used inside a fresh network namespace, where every port is free.
@@ -123,6 +124,11 @@ def main(role):
         launch_two_processes()
     elif role == "threads":
         check_many_threads()
+    elif role == "rows":
+        jax.config.update("jax_num_cpu_devices", 4)
+        sharded_rows.check_answers(sharded_rows.FITS | sharded_rows.OTHER_FITS)
+        sharded_rows.check_bad_input()
+        sharded_rows.check_memory(sharded_rows.FITS | sharded_rows.OTHER_FITS)
     elif role == "host":
         jax.config.update("jax_num_cpu_devices", 4)
         check_factorisations_on_every_device(jax.devices())
@@ -132,6 +138,8 @@ def main(role):
     else:
         jax.distributed.initialize(COORDINATOR, 2, int(role), coordinator_bind_address=COORDINATOR)
         assert jax.process_count() == 2
+        sharded_rows.check_answers(sharded_rows.FITS)
+        sharded_rows.check_bad_input()
         check_against_one_device(jax.devices())
         check_transformed_and_nested(jax.devices())
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from jaxreg._core.platforms import precise
 from jaxreg._core.results import is_plain
+from jaxreg._core.sharding import partitioned
 from jaxreg._core.sweeps import sweepable
 
 P = ParamSpec("P")
@@ -55,10 +56,11 @@ def iterative_core(
             entries = sum(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(args))
             return entries * (cost(*args, **kwargs) if callable(cost) else cost)
 
-        plainly = jit_for_work(precise(function), work, static)
+        plainly = jit_for_work(partitioned(precise(function)), work, static)
 
         @functools.partial(jax.jit, static_argnames=static)
         @functools.wraps(function)
+        @partitioned
         @precise
         def as_part_of_a_program(*args: Any, **kwargs: Any) -> T:
             return sweepable(functools.partial(function, **kwargs))(*args)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core.results import Info, Status, count_statuses, is_concrete, is_plain
+from jaxreg._core.sharding import is_spread
 from jaxreg._core.validity import Rules, describe_invalid
 
 T = TypeVar("T")
@@ -127,7 +128,7 @@ def with_fallback_if_needed(
 def require_valid(function: str, rules: Rules | None = None, /, **arguments: Any) -> None:
     """In a plain call, raise if an argument breaks its rule.
 
-    Arrays on an accelerator are left to the core, since fetching them would cost more than a fit.
+    Arrays on an accelerator, or on several devices, are left to the core: fetching them is slow.
     """
     placed = (leaf for leaf in arguments.values() if isinstance(leaf, jax.Array))
     if not is_concrete(arguments) or not all(map(_is_on_cpu, placed)):
@@ -210,7 +211,7 @@ def or_float64(dtype: Any) -> str:
 
 
 def _is_on_cpu(array: jax.Array) -> bool:
-    return array.is_fully_addressable and all(d.platform == "cpu" for d in array.devices())
+    return not is_spread(array) and all(d.platform == "cpu" for d in array.devices())
 
 
 def caller_level() -> int:

@@ -25,7 +25,7 @@ _VECTOR_BLOCK, _MATRIX_BLOCK = 256, 8192
 # Up to this many blocks' worth of rows, a sum is left in one piece.
 _FEW_BLOCKS = 4
 # Where it can be, the number of blocks is a multiple of this, so that devices hold whole blocks.
-_MOST_DEVICES = 64
+MOST_DEVICES = 64
 
 _Pair = tuple[Array, Array]
 
@@ -96,7 +96,7 @@ def row_blocks(rows: Array, most: int = _MATRIX_BLOCK) -> Array:
     if not is_long(rows, most):
         return rows[None]
     sizes = range(most, most // 4, -1)
-    divisors = (s for part in (n // math.gcd(n, _MOST_DEVICES), n) for s in sizes if part % s == 0)
+    divisors = (s for part in (n // math.gcd(n, MOST_DEVICES), n) for s in sizes if part % s == 0)
     size = next(divisors, most)
     if n % size:
         rows = jnp.pad(rows, [(0, -n % size)] + [(0, 0)] * (rows.ndim - 1))

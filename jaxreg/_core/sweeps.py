@@ -15,6 +15,7 @@ from jax import Array
 from jaxreg._core.batching import Lanes, map_in_groups, n_bytes
 from jaxreg._core.derivatives import with_derivatives_of
 from jaxreg._core.platforms import by_platform
+from jaxreg._core.sharding import has_explicit_sharding
 from jaxreg._core.tracing import largest_array
 
 T = TypeVar("T")
@@ -36,6 +37,8 @@ def _with_rule(function: Callable[..., T]) -> Callable[..., T]:
     @wrapped.def_vmap
     def over_lanes(n_lanes: int, batched: list[Any], *args: Any) -> tuple[T, Any]:
         varies, on_cpu, on_accelerator = _survey(function, Lanes(args, batched), n_lanes)
+        if any(map(has_explicit_sharding, Lanes(args, batched).own)):
+            on_cpu = on_accelerator = n_lanes  # A group would take its lanes from one device.
 
         def sweep(*args: Any) -> T:
             lanes = Lanes(args, batched)

@@ -9,15 +9,19 @@ Source: Stathopoulos and Wu (2002), "A block orthogonalization procedure with co
 synchronization requirements".
 """
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.derivatives import with_derivatives_of
+from jaxreg._core.derivatives import finite_or_zero, with_derivatives_of
 from jaxreg._core.factorisations import eigh, qr_triangle
 from jaxreg._core.linalg import epsilon, identity_outside, nonzero_or_one
-from jaxreg._core.sums import nearest_power_of_two, row_product
+from jaxreg._core.loops import overlapping_block
+from jaxreg._core.sums import MOST_DEVICES, nearest_power_of_two, row_product
 
 # With fewer rows than this, or than this many for each column, LAPACK is as quick.
 _LEAST_ROWS, _LEAST_ROWS_PER_COLUMN = 4096, 4
@@ -25,6 +29,7 @@ _LEAST_ROWS, _LEAST_ROWS_PER_COLUMN = 4096, 4
 _NEARLY_ORTHOGONAL = 16
 # Each rotation resolves half of the float's digits.
 _MOST_ROTATIONS = 2
+_N_BANDS = 16
 
 
 class Rotated(NamedTuple):
@@ -62,6 +67,22 @@ def is_tall(matrix: Array) -> bool:
     return len(matrix) >= max(_LEAST_ROWS, _LEAST_ROWS_PER_COLUMN * matrix.shape[1])
 
 
+def in_bands(by_row: Callable[[Array], Array], matrix: Array) -> Array:
+    """Transform each row of a matrix. If it is tall, do a band at a time, to save memory."""
+    if not is_tall(matrix):
+        return by_row(matrix)
+    # A band takes some rows from each of the parts that devices may hold.
+    parts = matrix.reshape(math.gcd(len(matrix), MOST_DEVICES), -1, matrix.shape[1])
+    height = -(-parts.shape[1] // _N_BANDS)
+
+    def add_band(i: Array, done: Array) -> Array:
+        start, _ = overlapping_block(i, height, parts.shape[1])
+        band = jax.vmap(by_row)(lax.dynamic_slice_in_dim(parts, start, height, axis=1))
+        return lax.dynamic_update_slice_in_dim(done, band, start, axis=1)
+
+    return lax.fori_loop(0, _N_BANDS, add_band, jnp.zeros_like(parts)).reshape(matrix.shape)
+
+
 def square_factor(matrix: Array) -> Array:
     """R with RᵀR = AᵀA and min(n, p) rows, for a finite A of any shape."""
     if not is_tall(matrix):
@@ -70,7 +91,7 @@ def square_factor(matrix: Array) -> Array:
 
 
 def orthogonalised(matrix: Array) -> Rotated:
-    """Rotate the columns of a finite matrix until they are nearly orthogonal. No derivative."""
+    """Rotate the columns of a matrix until they are nearly orthogonal. No derivative."""
 
     def needs_rotation(now: Rotated) -> Array:
         is_skew = _NEARLY_ORTHOGONAL * now.values[0] < now.values[-1]
@@ -81,7 +102,7 @@ def orthogonalised(matrix: Array) -> Rotated:
 
     # In these units no square overflows.
     unit = nearest_power_of_two(jnp.abs(matrix).max(axis=0))
-    first = _measure(matrix / unit[None], jnp.diag(unit), jnp.zeros((), jnp.int32))
+    first = _measure(finite_or_zero(matrix / unit[None]), jnp.diag(unit), jnp.zeros((), jnp.int32))
     return lax.while_loop(needs_rotation, rotate, first)
 
 

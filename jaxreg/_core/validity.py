@@ -85,6 +85,8 @@ def all_valid(rules: Rules | None = None, /, **arguments: Array | None) -> Array
 
 def describe_invalid(rules: Rules | None = None, /, **arguments: Any) -> str | None:
     """Name the first concrete argument that breaks its rule, and the entry at fault."""
+    if not all(getattr(value, "is_fully_addressable", True) for value in arguments.values()):
+        return None  # Other processes hold part of the data.
     arrays = {name: np.asarray(value) for name, value in arguments.items() if value is not None}
     # Bad weights come first, since they decide which rows count.
     for name in sorted(arrays, key=lambda name: name != "weights"):

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.compiling import by_platform
+from jaxreg._core.platforms import by_platform
 from jaxreg._core.sums import two_sum
 
 _Pair = tuple[Array, Array]

@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 from jaxreg._core.arguments import require_affordable
 from jaxreg._core.reporting import checked, float64_advice, with_fallback_if_needed
 from jaxreg._core.results import Status
+from jaxreg._core.sharding import is_spread
 from jaxreg._data.design import Sample, as_sample
 from jaxreg._data.labels import Names, column_names, reads_labels, variable_names
 from jaxreg._inference.cov_type import LAGS_RULE, as_cov_type, require_two_clusters
@@ -89,6 +90,8 @@ def _require_affordable_covariance(n: int, p: int) -> None:
 def _why_deficient(fit: OLSFit, sample: Sample, names: Names | None) -> str:
     rank, p = fit._sampling.count_slopes(), sample.X.shape[1]
     opening = "the design is rank deficient, so this is the minimum-norm fit"
+    if is_spread(sample.X):
+        return opening
     X = np.asarray(sample.X)
     X = X if sample.weights is None else X[np.asarray(sample.weights) > 0]
     if len(X) < p + sample.intercept:

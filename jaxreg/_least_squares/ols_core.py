@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.compiling import core
-from jaxreg._core.derivatives import blank_if_failed
+from jaxreg._core.derivatives import blank_if_failed, finite_or_zero
 from jaxreg._core.factorisations import cholesky, solve_lower
 from jaxreg._core.linalg import epsilon, identity_outside, nonzero_or_one, safe_sqrt
 from jaxreg._core.results import Info, make_info
@@ -96,22 +96,21 @@ def orthonormalise(design: Design, whitened: Whitened, intercept: bool) -> Ortho
         kept = jnp.pad(kept, (1, 0), constant_values=True)
 
     # One Cholesky factor makes the columns orthonormal to rounding, and moves with the data.
-    weighted = design.share[:, None] * columns
-    root = cholesky(identity_outside(kept, row_product(columns, weighted)))
+    columns = finite_or_zero(columns)
+    root = cholesky(identity_outside(kept, row_product(columns, design.share[:, None] * columns)))
     inverse_root = solve_lower(root, jnp.diag(kept.astype(root.dtype))).T
     return Orthonormal(basis @ inverse_root, columns, inverse_root, kept)
 
 
 def _project(design: Design, whitened: Whitened, intercept: bool) -> _Projection:
     basis, columns, inverse_root, kept = orthonormalise(design, whitened, intercept)
-    weighted = design.share[:, None] * columns
 
     # Projecting twice removes the rounding of the first long sums, which would pass for noise.
     unit = nearest_power_of_two(total(design.share * jnp.abs(design.y)))
     y = design.y / unit
     residual, coordinates = y, jnp.zeros(len(kept), y.dtype)
     for _ in range(2):
-        step = total(row_product(residual, weighted)[:, None] * inverse_root)
+        step = total(row_product(design.share * residual, columns)[:, None] * inverse_root)
         residual -= columns @ total(inverse_root * step[None], 1)
         coordinates += step
     return _Projection(

@@ -23,6 +23,8 @@ from jaxreg._data.design import Design
 
 # From this order on, LAPACK's divide and conquer is several times faster than its QR iteration.
 _LARGE_ORDER = 128
+# Each route makes the scaled rows for itself, so that no copy of the table waits for a fallback.
+_Rows = Callable[[], Array]
 
 
 @result
@@ -88,7 +90,7 @@ def _ranked_svd(
     intercept: bool,
     spread: Array,
     unit: Array,
-    method: Callable[[Array, Array, Array], _UnrankedSVD],
+    method: Callable[[_Rows, Array, Array], _UnrankedSVD],
 ) -> DesignSVD:
     """Decompose X/unit, with weights that sum to 1, and zero the directions that are rounding.
 
@@ -96,11 +98,14 @@ def _ranked_svd(
     not depend on their units.
     """
     unit, varies = jnp.broadcast_to(unit, spread.shape), spread > 0
-    rows = jnp.sqrt(design.share)[:, None] * (design.X / unit[None])
     n_rows = (design.weights > 0).sum(dtype=jnp.int32)
     max_rank = n_rows - int(intercept)
     most = jnp.minimum(max_rank, varies.sum(dtype=jnp.int32))
-    possible = jnp.arange(min(rows.shape), dtype=jnp.int32) < most
+    possible = jnp.arange(min(design.X.shape), dtype=jnp.int32) < most
+
+    def rows() -> Array:
+        return jnp.sqrt(design.share)[:, None] * (design.X / unit[None])
+
     U, d, V, magnification = method(rows, spread, possible)
 
     # A factorisation's error grows like the root of each side. The entries themselves were rounded
@@ -121,23 +126,23 @@ def _ranked_svd(
     )
 
 
-def _without_left_vectors(rows: Array, spread: Array, possible: Array) -> _UnrankedSVD:
+def _without_left_vectors(rows: _Rows, spread: Array, possible: Array) -> _UnrankedSVD:
     """Least squares repairs a rough basis, but not a rough choice of directions to drop."""
 
     def by_square_factor() -> _UnrankedSVD:
-        U, d, Vt = svd(square_factor(rows))
+        U, d, Vt = svd(square_factor(rows()))
         return _UnrankedSVD(U[:0], d, Vt.T, jnp.ones((), d.dtype))
 
-    if rows.shape[0] < rows.shape[1]:
+    if len(possible) < len(spread):
         return by_square_factor()
-    quick = _by_gram_matrix(rows, possible)
+    quick = _by_gram_matrix(rows(), possible)
     suffices = _keeps_most_digits(quick) & possible.all()
     return unless(suffices, by_square_factor, quick._replace(U=quick.U[:0]))
 
 
-def _by_gram_matrix_or_graded_svd(rows: Array, spread: Array, possible: Array) -> _UnrankedSVD:
-    quick = _by_gram_matrix(rows, possible)
-    return unless(_keeps_most_digits(quick), lambda: _by_graded_svd(rows, spread), quick)
+def _by_gram_matrix_or_graded_svd(rows: _Rows, spread: Array, possible: Array) -> _UnrankedSVD:
+    quick = _by_gram_matrix(rows(), possible)
+    return unless(_keeps_most_digits(quick), lambda: _by_graded_svd(rows(), spread), quick)
 
 
 def _keeps_most_digits(quick: _UnrankedSVD) -> Array:

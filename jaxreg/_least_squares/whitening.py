@@ -17,6 +17,7 @@ from jaxreg._core.factorisations import qr, solve_lower
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.loops import unless
 from jaxreg._core.sums import nearest_power_of_two, total
+from jaxreg._core.tall import in_bands
 from jaxreg._data.design import Design
 from jaxreg._least_squares.row_space import following_row_space
 from jaxreg._least_squares.svd import svd_of_unit_columns
@@ -96,11 +97,14 @@ def _exact_columns(design: Design, scale: Array, basis: Array) -> Array:
     """
     grid = 2.0 ** -((jnp.finfo(basis.dtype).nmant - math.ceil(math.log2(len(basis))) - 3) // 2)
     step = nearest_power_of_two(scale) * grid
-    X, mean = design.given_X / step[None], design.x_mean / step
-    whole_X = jnp.round(X) - jnp.round(mean)[None]
-    rest_X = (X - jnp.round(X)) - (mean - jnp.round(mean))[None]
+    mean, basis = design.x_mean / step, basis * step[:, None]
+    basis_step = nearest_power_of_two(jnp.abs(basis).max(axis=0))[None] * grid
+    whole_basis = jnp.round(basis / basis_step) * basis_step
 
-    basis = basis * step[:, None]
-    step = nearest_power_of_two(jnp.abs(basis).max(axis=0))[None] * grid
-    whole_basis = jnp.round(basis / step) * step
-    return whole_X @ whole_basis + (whole_X @ (basis - whole_basis) + rest_X @ basis)
+    def product(rows: Array) -> Array:
+        X = rows / step[None]
+        whole_X = jnp.round(X) - jnp.round(mean)[None]
+        rest_X = (X - jnp.round(X)) - (mean - jnp.round(mean))[None]
+        return whole_X @ whole_basis + (whole_X @ (basis - whole_basis) + rest_X @ basis)
+
+    return in_bands(product, design.given_X)

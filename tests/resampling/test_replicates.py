@@ -255,8 +255,9 @@ def test_bad_arguments_are_named():
 
 
 @pytest.mark.slow
-def test_four_host_devices():
-    command = [sys.executable, "-m", "tests.sharded_run", "host"]
+@pytest.mark.parametrize("role", ["host", "rows"])
+def test_four_host_devices(role):
+    command = [sys.executable, "-m", "tests.sharded_run", role]
     subprocess.run(command, cwd=ROOT, check=True, timeout=600)
 
 
