@@ -9,19 +9,15 @@ Source: Stathopoulos and Wu (2002), "A block orthogonalization procedure with co
 synchronization requirements".
 """
 
-import math
-from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core.derivatives import finite_or_zero, with_derivatives_of
 from jaxreg._core.factorisations import eigh, qr_triangle
 from jaxreg._core.linalg import epsilon, identity_outside, nonzero_or_one
-from jaxreg._core.loops import overlapping_block
-from jaxreg._core.sums import MOST_DEVICES, nearest_power_of_two, row_product
+from jaxreg._core.sums import nearest_power_of_two, row_product
 
 # With fewer rows than this, or than this many for each column, LAPACK is as quick.
 _LEAST_ROWS, _LEAST_ROWS_PER_COLUMN = 4096, 4
@@ -29,7 +25,6 @@ _LEAST_ROWS, _LEAST_ROWS_PER_COLUMN = 4096, 4
 _NEARLY_ORTHOGONAL = 16
 # Each rotation resolves half of the float's digits.
 _MOST_ROTATIONS = 2
-_N_BANDS = 16
 
 
 class Rotated(NamedTuple):
@@ -65,22 +60,6 @@ class Rotated(NamedTuple):
 def is_tall(matrix: Array) -> bool:
     """Whether a matrix is factored here, and not by LAPACK."""
     return len(matrix) >= max(_LEAST_ROWS, _LEAST_ROWS_PER_COLUMN * matrix.shape[1])
-
-
-def in_bands(by_row: Callable[[Array], Array], matrix: Array) -> Array:
-    """Transform each row of a matrix. If it is tall, do a band at a time, to save memory."""
-    if not is_tall(matrix):
-        return by_row(matrix)
-    # A band takes some rows from each of the parts that devices may hold.
-    parts = matrix.reshape(math.gcd(len(matrix), MOST_DEVICES), -1, matrix.shape[1])
-    height = -(-parts.shape[1] // _N_BANDS)
-
-    def add_band(i: Array, done: Array) -> Array:
-        start, _ = overlapping_block(i, height, parts.shape[1])
-        band = jax.vmap(by_row)(lax.dynamic_slice_in_dim(parts, start, height, axis=1))
-        return lax.dynamic_update_slice_in_dim(done, band, start, axis=1)
-
-    return lax.fori_loop(0, _N_BANDS, add_band, jnp.zeros_like(parts)).reshape(matrix.shape)
 
 
 def square_factor(matrix: Array) -> Array:

@@ -1,18 +1,17 @@
 """Positive semidefinite matrices G, held whole or as the rows whose products make them."""
 
 import functools
-import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import block_diag
 
+from jaxreg._core.bands import sum_over_bands
 from jaxreg._core.factorisations import cholesky, cholesky_solve, inverse_transpose
 from jaxreg._core.linalg import mirror, nonzero_or_one
-from jaxreg._core.loops import overlapping_block
+from jaxreg._core.platforms import by_platform
 from jaxreg._core.results import result, static
 from jaxreg._core.sums import (
     block_product,
@@ -26,10 +25,8 @@ Inverse = Callable[[Array], Array]
 _LARGE_ORDER = 400
 # Six strips cover the triangle with 7/12 of the square's products.
 _N_STRIPS = 6
-# A band of this many rows stays in the cache while all its strips are formed.
-_BAND_ROWS = 500
-# A longer table is not cut into bands: their sum would drift, and its rows may lie on many devices.
-_MOST_BANDS = 64
+# A table with more entries than this is transposed far quicker a band at a time.
+_CACHED_ENTRIES = 2**19
 # Below this order a Cholesky factorisation is too quick to be worth compiling in several sizes.
 _LEAST_BUCKETED = 128
 # A matrix that was rounded to float32, or printed to six digits, can be this far from semidefinite.
@@ -119,18 +116,23 @@ class Rows:
 
     def to_gram(self, unit: Array) -> Gram:
         """G for the columns of X over `unit`, shape (p,), without a scaled copy of X."""
-        n, p = self.matrix.shape
-        if p < _LARGE_ORDER:
-            products = _product(self.matrix, self.share, unit, self.matrix)
-            return Gram(matrix=products / unit[None])
+        X, (n, p) = self.matrix, self.matrix.shape
+        if p < _LARGE_ORDER and n * p <= _CACHED_ENTRIES:
+            return Gram(matrix=_product(X, self.share, unit, X) / unit[None])
         # Strips of the upper triangle halve the work, and bands of rows keep it in the cache.
-        edges = [(p * i // _N_STRIPS, p * (i + 1) // _N_STRIPS) for i in range(_N_STRIPS)]
+        n_strips = 1 if p < _LARGE_ORDER else _N_STRIPS
+        edges = [(p * i // n_strips, p * (i + 1) // n_strips) for i in range(n_strips)]
 
-        def strips_of(X: Array, share: Array) -> list[Array]:
+        def at_once(X: Array, share: Array) -> list[Array]:
+            scaled = X / unit[None] * share[:, None]
+            return [row_product(scaled[:, a:b], X[:, a:]) for a, b in edges]
+
+        def of_band(X: Array, share: Array) -> list[Array]:
             return [_product(X[:, a:b], share, unit[a:b], X[:, a:]) for a, b in edges]
 
-        add_up = _band_by_band if n <= _MOST_BANDS * _BAND_ROWS else operator.call
-        strips = add_up(strips_of, self.matrix, self.share)
+        strips = by_platform(
+            X, self.share, cpu=functools.partial(sum_over_bands, of_band), accelerator=at_once
+        )
         padded = [jnp.pad(strip, ((0, 0), (p - strip.shape[1], 0))) for strip in strips]
         return Gram(matrix=mirror(jnp.concatenate(padded) / unit[None]))
 
@@ -201,22 +203,6 @@ def cheapest_form(rows: Rows) -> Quadratic:
     """Form G unless it would be larger than the rows themselves."""
     n, p = rows.matrix.shape
     return rows if p > n else rows.to_gram(jnp.ones_like(rows.matrix[0]))
-
-
-def _band_by_band(
-    products: Callable[[Array, Array], list[Array]], X: Array, share: Array
-) -> list[Array]:
-    """The sum of `products(X, share)` over bands of rows."""
-    n_bands = -(-len(X) // _BAND_ROWS)
-    height = -(-len(X) // n_bands)
-
-    def add_band(i: Array, sums: list[Array]) -> list[Array]:
-        start, unseen = overlapping_block(i, height, len(X))
-        band, weights = (lax.dynamic_slice_in_dim(x, start, height) for x in (X, share))
-        return jax.tree.map(jnp.add, sums, products(band, jnp.where(unseen, weights, 0)))
-
-    blanks = [jnp.zeros(x.shape, x.dtype) for x in jax.eval_shape(products, X, share)]
-    return lax.fori_loop(0, n_bands, add_band, blanks)
 
 
 def _solve_at(root: Array, ids: Array, rhs: Array) -> Array:

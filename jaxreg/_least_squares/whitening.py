@@ -13,11 +13,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxreg._core.bands import map_over_bands
 from jaxreg._core.factorisations import qr, solve_lower
 from jaxreg._core.linalg import epsilon, nonzero_or_one
 from jaxreg._core.loops import unless
 from jaxreg._core.sums import nearest_power_of_two, total
-from jaxreg._core.tall import in_bands
+from jaxreg._core.tall import is_tall
 from jaxreg._data.design import Design
 from jaxreg._least_squares.row_space import following_row_space
 from jaxreg._least_squares.svd import svd_of_unit_columns
@@ -107,4 +108,5 @@ def _exact_columns(design: Design, scale: Array, basis: Array) -> Array:
         rest_X = (X - jnp.round(X)) - (mean - jnp.round(mean))[None]
         return whole_X @ whole_basis + (whole_X @ (basis - whole_basis) + rest_X @ basis)
 
-    return in_bands(product, design.given_X)
+    X = design.given_X
+    return map_over_bands(product, X) if is_tall(X) else product(X)

@@ -31,13 +31,13 @@ from jaxreg._data.padding import pad_rows
 from jaxreg._penalised.arguments import Call
 from jaxreg._penalised.calls import as_lams, as_limits, checks_rank, expects_fallback
 from jaxreg._penalised.fit import Outcome, cost_of_path, fit_model, penalty_grid
+from jaxreg._penalised.held_out import mean_deviance
 from jaxreg._penalised.measures import classification_loss, require_measure
 from jaxreg._penalised.messages import reported, why_no_solution
 from jaxreg._penalised.model import Limits, Model, needed_outcomes
 from jaxreg._penalised.posing import pose
 from jaxreg._penalised.results import GLMCV, LassoCV, keep_responses
 from jaxreg._penalised.solved import Causes
-from jaxreg._prox.lanes import lane_sum
 from jaxreg._resampling.folds import as_folds, folds_are_valid
 from jaxreg._resampling.selection import (
     RULES,
@@ -269,16 +269,12 @@ def _fold_tester(
         path, info, causes = fit_model(
             training, task.lams, task.limits, checks_rank=plan.checks_rank, fallback=fallback
         )
-        # In the problem's units, squared errors neither overflow nor underflow.
-        eta = problem.predictor(finite_or_zero(units.reduce(path.coef, path.intercept)))
-        if plan.measure != "deviance":
-            weights = jnp.where(folds == fold, model.row_weights, 0)
-            loss = classification_loss(plan.measure, eta, model.usable(model.y), weights)
-            return path, _Tested(info, causes, loss)
-        is_held_out = (folds == fold)[:, None, None]
-        terms = problem.family.held_out_half_deviance(eta, problem.response, is_held_out)
-        weight = lane_sum(jnp.where(is_held_out, problem.weights, 0))
-        return path, _Tested(info, causes, (2 * lane_sum(terms) / nonzero_or_one(weight)).ravel())
+        coef = finite_or_zero(units.reduce(path.coef, path.intercept))
+        if plan.measure == "deviance":
+            return path, _Tested(info, causes, mean_deviance(problem, coef, folds == fold))
+        eta, weights = problem.predictor(coef), jnp.where(folds == fold, model.row_weights, 0)
+        loss = classification_loss(plan.measure, eta, model.usable(model.y), weights)
+        return path, _Tested(info, causes, loss)
 
     return without
 
