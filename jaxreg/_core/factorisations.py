@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import jaxlib.version
 from jax import Array, lax
+from jax.extend.core import Jaxpr, Primitive, jaxprs_in_params
 
 from jaxreg._core.batching import in_turn_on_cpu
 from jaxreg._core.derivatives import again
@@ -28,6 +29,16 @@ BATCHES_CAN_HANG = jaxlib.version.__version_info__ <= (0, 11, 0)
 
 def _unbatched(function: Callable[..., T]) -> Callable[..., T]:
     return in_turn_on_cpu(function) if BATCHES_CAN_HANG else function
+
+
+def could_hang_in_a_batch(program: Jaxpr) -> bool:
+    """Whether a user's program calls LAPACK other than through the functions here."""
+    routines = [value for value in vars(lax.linalg).values() if isinstance(value, Primitive)]
+    return BATCHES_CAN_HANG and any(
+        step.primitive in routines or any(map(could_hang_in_a_batch, jaxprs_in_params(step.params)))
+        for step in program.eqns
+        if step.primitive.name != "custom_vmap_call"
+    )
 
 
 @jax.custom_jvp

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg._core.factorisations import eigh, qr, svd
-from jaxreg._core.linalg import epsilon, nonzero_or_one, safe_sqrt
+from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square, safe_sqrt
 from jaxreg._core.loops import unless
 from jaxreg._core.platforms import by_platform
 from jaxreg._core.results import result
@@ -66,8 +66,7 @@ def spectrum_of_rows(X: Array, n: Array, n_vectors: int) -> Spectrum:
     )
     vectors = right[:n_vectors].T
     if length < p:
-        # QR normalises, and completes the basis where a singular value is zero.
-        vectors = qr((vectors.T @ X).T)[0]
+        vectors = by_platform((vectors.T @ X).T, cpu=_by_qr, accelerator=_by_scaling_or_qr)
     deviation = singular / jnp.sqrt(n)
     noise = _NOISE_ULPS * epsilon(X) * jnp.sqrt(jnp.maximum(n, p)) * deviation[0]
     return Spectrum(
@@ -97,6 +96,19 @@ def _by_gram_matrix_or_svd(tall: Array, most_rank: Array, n_vectors: int) -> tup
     suffices = is_resolved & (_NEAR_THE_LARGEST * values[n_vectors - 1] > values[0])
     quick = unit * safe_sqrt(jnp.where(is_possible, values, 0)), right
     return unless(suffices, lambda: _by_svd(tall), quick)
+
+
+def _by_qr(columns: Array) -> Array:
+    """Make nearly orthogonal columns orthonormal, and complete the basis where one is zero."""
+    return qr(columns)[0]
+
+
+def _by_scaling_or_qr(columns: Array) -> Array:
+    """A GPU forms Q one lane at a time, and scaling the columns is usually enough."""
+    scaled = columns / nonzero_or_one(root_mean_square(columns, jnp.ones_like(columns[:, 0])))[None]
+    error = row_product(scaled, scaled) - jnp.eye(scaled.shape[1], dtype=scaled.dtype)
+    suffices = (jnp.abs(error) <= _NEAR_THE_LARGEST * epsilon(scaled)).all()
+    return unless(suffices, lambda: _by_qr(columns), scaled)
 
 
 def eigen_tangents(spectrum: Spectrum, moved_product: Array) -> tuple[Array, Array]:

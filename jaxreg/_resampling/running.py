@@ -13,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxreg._core.arguments import as_static_count, require_affordable, require_option
 from jaxreg._core.batching import map_in_groups
-from jaxreg._core.factorisations import BATCHES_CAN_HANG
+from jaxreg._core.factorisations import could_hang_in_a_batch
 from jaxreg._core.results import is_plain
 from jaxreg._core.tracing import largest_array, trace
 from jaxreg._resampling.program_cache import cached_program
@@ -69,10 +69,6 @@ def as_plan(batch_size: int | None, devices: Sequence[Any] | None, progress: boo
     require_option("progress", progress, (True, False))
     mesh = _as_mesh(devices)
     platform = jax.default_backend() if mesh is None else mesh.devices[0].platform
-    if BATCHES_CAN_HANG and platform == "cpu" and mesh is not None and len(mesh.local_devices) > 1:
-        # jaxreg's own factorisations are safe, but a batch of the user's `jnp.linalg` calls on
-        # every CPU device at once would hang.
-        batch_size = 1
     return Plan(batch_size, mesh, platform, bool(progress))
 
 
@@ -141,6 +137,9 @@ def _stack(calls: Calls, indices: Array, plan: Plan) -> Any:
         most = max(1, min(most_lanes, most_bytes // largest))
         is_few = plan.platform == "cpu" and len(indices) <= _FEW_LANES
         most = plan.batch_size or (1 if is_few else most)
+        has_cpu_devices = plan.platform == "cpu" and plan.mesh is not None and plan.mesh.size > 1
+        if has_cpu_devices and could_hang_in_a_batch(fn.jaxpr):
+            most = 1  # A batch on every CPU device at once would leave no thread to run them.
         return map_in_groups(
             lambda i: fn(constants, *calls.arguments(calls.shared, i)), indices, most
         )

@@ -14,8 +14,10 @@ from tests.problems import BASE_X, BASE_Y, WIDE_X, WIDE_Y
 
 pytestmark = pytest.mark.slow
 
-# cuSOLVER has batched routines for these only up to order 32, and none for forming the Q of a QR.
-SMALL_ORDER, SMALL_ONLY, NEVER_BATCHED = 32, "gesvd|syevd", "orgqr"
+# cuSOLVER batches an SVD only up to order 32, and never the forming of a QR's Q. Since its version
+# 11.7.1 it batches symmetric eigenproblems of any order.
+SMALL_ORDER, SMALL_ONLY, NEVER_BATCHED = 32, "gesvd", "orgqr"
+LOOP, CASE = "stablehlo.while", "stablehlo.case"
 
 
 @each(ALL)
@@ -52,43 +54,51 @@ def for_cuda(function, *args):
     return jax.jit(function).trace(*args).lower(lowering_platforms=("cuda",))
 
 
-def lane_by_lane_calls_in_loops(lowered):
-    """The factorisations inside a `while` that CUDA would make one lane at a time."""
+def lane_by_lane_calls(lowered):
+    """For each factorisation that CUDA would make one lane at a time, the steps that enclose it."""
     functions = {op.name.value: op for op in lowered.compiler_ir().body.operations}
 
-    def calls(op, in_loop):
+    def calls(op, enclosing):
         kind = op.operation.name
         if kind == "func.call":
-            yield from calls(functions[op.attributes["callee"].value], in_loop)
-        if kind == "stablehlo.custom_call" and in_loop:
-            yield op.attributes["call_target_name"].value, op.operands[0].type.shape
+            yield from calls(functions[op.attributes["callee"].value], enclosing)
+        if kind == "stablehlo.custom_call":
+            yield op.attributes["call_target_name"].value, op.operands[0].type.shape, enclosing
+        # A choice of platform is a `case` with one branch.
+        enclosing = enclosing if kind == CASE and len(op.regions) == 1 else enclosing | {kind}
         for block in (block for region in op.regions for block in region):
             for inner in block.operations:
-                yield from calls(inner, in_loop or kind == "stablehlo.while")
+                yield from calls(inner, enclosing)
 
     return [
-        name
-        for name, shape in calls(functions["main"], False)
+        enclosing
+        for name, shape, enclosing in calls(functions["main"], set())
         if re.search(NEVER_BATCHED, name)
         or (re.search(SMALL_ONLY, name) and max(shape[-2:]) > SMALL_ORDER)
     ]
 
 
-# The direct methods have no iteration, only a loop that runs at most once.
-DIRECT = ["ols", "ridge", "ridge_constrained", "pcr", "adaptive_lasso", "glm_inference"]
+def batch_of(fit, shape):
+    return for_cuda(jax.vmap(fit, (0, None)), np.ones((2, *shape)), np.ones(shape[0]))
 
 
-@each(ALL, without=[*DIRECT, "gas_pca_inverse"])
+@each(ALL, without=["gas_pca_inverse"])
 def test_no_iteration_factorises_lane_by_lane(estimator, float32):
-    lowered = for_cuda(jax.vmap(estimator, (0, None)), np.stack([WIDE_X] * 2), WIDE_Y)
-    assert lane_by_lane_calls_in_loops(lowered) == []
+    assert not any(LOOP in steps for steps in lane_by_lane_calls(batch_of(estimator, WIDE_X.shape)))
 
 
-def test_such_a_factorisation_would_be_found(float32):
-    def iterate(X):
+@each(ALL, without=["gas_pca_inverse"])
+def test_a_tall_batch_factorises_lane_by_lane_only_if_some_lane_needs_it(estimator, float32):
+    assert all(CASE in steps for steps in lane_by_lane_calls(batch_of(estimator, (100, 40))))
+
+
+def test_such_factorisations_would_be_found(float32):
+    def iterate(X, _):
         return jax.lax.fori_loop(0, 3, lambda _, X: X + jax.numpy.linalg.svdvals(X)[0], X)
 
-    assert lane_by_lane_calls_in_loops(for_cuda(jax.vmap(iterate), np.stack([WIDE_X] * 2)))
+    (in_loop,) = lane_by_lane_calls(batch_of(iterate, (100, 40)))
+    assert LOOP in in_loop
+    assert not all(CASE in steps for steps in lane_by_lane_calls(batch_of(jaxreg.ols, (40, 100))))
 
 
 @pytest.mark.parametrize("shape", [(1000, 3), (20, 1000)], ids=["tall", "wide"])

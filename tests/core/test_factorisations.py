@@ -88,3 +88,11 @@ def test_an_accelerators_svd_is_of_a_small_triangle(shape, accelerator_route):
     assert_allclose(d, np.linalg.svd(a, compute_uv=False))
     assert_allclose(np.asarray(U) * np.asarray(d) @ Vt, a, atol=1e-13)
     assert re.search(r"gesv?dd?j?_.*: \(tensor<3x3x", jax.jit(ours.svd).lower(a).as_text())
+
+
+def test_only_a_users_own_factorisations_keep_cpu_devices_from_batching():
+    def could_hang(function):
+        return ours.could_hang_in_a_batch(jax.make_jaxpr(function)(np.eye(3)).jaxpr)
+
+    assert not could_hang(ours.svd)
+    assert could_hang(jnp.linalg.inv) == ours.BATCHES_CAN_HANG
