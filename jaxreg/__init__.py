@@ -57,7 +57,7 @@ from jaxreg._short_lists.stability import Stability, stability
 from jaxreg._sparse_pca.api import gas_pca, sas_pca, spca
 from jaxreg._sparse_pca.fit import SparsePCAFit
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "GLMCV",
