@@ -39,17 +39,19 @@ class Units:
         """Slopes (m, p, K) and intercepts (m, K), from coefficients (p + 1, K, m)."""
         scaled = jnp.moveaxis(coef * (self.x_factor * self.y_unit)[:, None, None], 2, 0)
         slopes = scaled[:, 1:]
-        return slopes, scaled[:, 0] + self.y_mean[None] - jnp.einsum(
-            "mpk,p->mk", slopes, self.x_mean
-        )
+        return slopes, scaled[:, 0] + self.y_mean[None] - self._at_means(slopes)
 
     def reduce(self, slopes: Array, intercepts: Array) -> Array:
         """The inverse of `restore`, which also takes slopes (m, p) and intercepts (m,)."""
         level = intercepts.reshape(len(slopes), -1) - self.y_mean[None]
         slopes = slopes.reshape(*slopes.shape[:2], level.shape[1])
-        level += jnp.einsum("mpk,p->mk", slopes, self.x_mean)
+        level += self._at_means(slopes)
         scaled = jnp.moveaxis(jnp.concatenate([level[:, None], slopes], axis=1), 0, 2)
         return scaled / nonzero_or_one(self.x_factor * self.y_unit)[:, None, None]
+
+    def _at_means(self, slopes: Array) -> Array:
+        # XLA's GPU compiler can fail on this as a product, in a sweep over responses.
+        return (slopes * self.x_mean[None, :, None]).sum(axis=1)
 
 
 def pose(model: Model) -> tuple[Problem, Units]:
