@@ -15,12 +15,13 @@ import jax
 import jax.numpy as jnp
 import jaxlib.version
 from jax import Array, lax
-from jax.extend.core import Jaxpr, Primitive, jaxprs_in_params
+from jax.extend.core import Jaxpr, Primitive
 
 from jaxreg._core.batching import in_turn_on_cpu
 from jaxreg._core.derivatives import again
 from jaxreg._core.linalg import nonzero_or_one
 from jaxreg._core.platforms import by_platform, precise
+from jaxreg._core.tracing import programs_in
 
 T = TypeVar("T")
 
@@ -35,7 +36,7 @@ def could_hang_in_a_batch(program: Jaxpr) -> bool:
     """Whether a user's program calls LAPACK other than through the functions here."""
     routines = [value for value in vars(lax.linalg).values() if isinstance(value, Primitive)]
     return BATCHES_CAN_HANG and any(
-        step.primitive in routines or any(map(could_hang_in_a_batch, jaxprs_in_params(step.params)))
+        step.primitive in routines or any(map(could_hang_in_a_batch, programs_in(step, "cpu")))
         for step in program.eqns
         if step.primitive.name != "custom_vmap_call"
     )

@@ -110,12 +110,17 @@ def all_steps(jaxpr: Jaxpr, platform: str | None = None) -> Iterator[JaxprEqn]:
     """The operations of a program, and of the programs inside it, on one platform or on any."""
     for step in jaxpr.eqns:
         yield step
-        programs = list(jaxprs_in_params(step.params))
-        if platform and (routes := step.params.get("branches_platforms")):
-            pairs = zip(programs, routes, strict=True)
-            programs = [program for program, names in pairs if not names or platform in names][:1]
-        for inner in programs:
+        for inner in programs_in(step, platform):
             yield from all_steps(inner, platform)
+
+
+def programs_in(step: JaxprEqn, platform: str | None) -> list[Jaxpr]:
+    """The programs that one operation may run. Of a choice by platform, only that platform's."""
+    programs = list(jaxprs_in_params(step.params))
+    if platform and (routes := step.params.get("branches_platforms")):
+        pairs = zip(programs, routes, strict=True)
+        return [program for program, names in pairs if not names or platform in names][:1]
+    return programs
 
 
 def _fingerprint(value: Any) -> Hashable:

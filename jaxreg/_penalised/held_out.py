@@ -23,8 +23,8 @@ def mean_deviance(problem: Problem, coef: Array, is_held_out: Array) -> Array:
     """One number for each penalty, given coefficients (p + 1, K, penalties) and a mask (n,)."""
     share = jnp.where(is_held_out, problem.weights.ravel(), 0)
     (p, n_responses, m), design = coef.shape, problem.design
-    is_one_square = problem.family.is_quadratic and n_responses == 1 and isinstance(design, Dense)
-    if is_one_square and is_tall(design.rows) and p <= _COLUMNS_PER_PENALTY * m:
+    suits_gram = problem.family.is_quadratic and n_responses == 1 and p <= _COLUMNS_PER_PENALTY * m
+    if suits_gram and isinstance(design, Dense) and is_tall(design.rows):
         squares, is_accurate = _from_gram(design, problem.response.y.ravel(), share, coef[:, 0])
         deviance = unless(is_accurate, lambda: _row_by_row(problem, coef, is_held_out), squares)
     else:

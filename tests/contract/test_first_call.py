@@ -19,13 +19,16 @@ LEVEL = "xla_backend_optimization_level"
 
 @pytest.fixture
 def options_used(monkeypatch):
-    """The compiler options of each `jax.jit` that is made from now on."""
+    """The compiler options of each `jax.jit` that is made and called from now on."""
     monkeypatch.setattr(compiling, "_QUICK_WORK", 100_000)
     used, jit = [], jax.jit
 
     def recording(function, **settings):
-        used.append(settings.get("compiler_options"))
-        return jit(function, **settings)
+        def call(*args, **kwargs):
+            used.append(settings.get("compiler_options"))
+            return jit(function, **settings)(*args, **kwargs)
+
+        return call
 
     monkeypatch.setattr(jax, "jit", recording)
     return used
@@ -37,7 +40,7 @@ def test_the_options_follow_the_work_and_a_users_program_gets_none(options_used)
     double(np.ones(10_000))
     jax.vmap(double)(np.ones((2, 10)))
     assert [(options or {}).get(LEVEL) for options in options_used[:2]] == [0, None]
-    assert options_used[-1] is None
+    assert set(options_used[2:]) == {None}
 
 
 def test_an_option_that_is_refused_is_dropped(monkeypatch, options_used):

@@ -16,7 +16,7 @@ slow = pytest.mark.slow
 def assert_near_the_optimum(X, y, coef, lam, l1_ratio):
     problem = Problem(X, y, np.ones(len(y)), np.ones(len(coef)), float(lam), l1_ratio, set())
     found, least = (
-        problem.loss(b) + problem.penalty(b) for b in (np.asarray(coef, float), problem.optimum())
+        problem.loss(b) + problem.penalty(b) for b in (np.asarray(coef, float), problem.optimum)
     )
     assert found <= 1.001 * least
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Lasso
 
 import jaxreg
+from jaxreg._core import bands
 from jaxreg._data import gram
 from jaxreg._l1.tableau import knots_per_block
 from jaxreg._penalised.scaling import forms_gram
@@ -96,7 +97,7 @@ def test_a_very_wide_path_among_twins_is_exact():
 
 def test_a_large_gram_matrix_is_formed_in_pieces():
     rng = np.random.default_rng(0)
-    n, p = 2 * gram._BAND_ROWS + 1, gram._LARGE_ORDER + 1
+    n, p = 2 * bands._BAND_ROWS + 1, gram._LARGE_ORDER + 1
     X, weights = rng.standard_normal((n, p)), rng.uniform(0, 2, n)
     y = X[:, ::10].sum(1) + rng.standard_normal(n)
     path = jaxreg.lasso_path(X, y, [0.5, 1e-3], weights=weights)
