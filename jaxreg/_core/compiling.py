@@ -61,9 +61,8 @@ def iterative_core(
         @functools.partial(jax.jit, static_argnames=static)
         @functools.wraps(function)
         @partitioned
-        @precise
         def as_part_of_a_program(*args: Any, **kwargs: Any) -> T:
-            return sweepable(functools.partial(function, **kwargs))(*args)
+            return sweepable(precise(functools.partial(function, **kwargs)))(*args)
 
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:

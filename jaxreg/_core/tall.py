@@ -63,7 +63,10 @@ def is_tall(matrix: Array) -> bool:
 
 
 def square_factor(matrix: Array) -> Array:
-    """R with RᵀR = AᵀA and min(n, p) rows, for a finite A of any shape."""
+    """R with RᵀR = AᵀA and min(n, p) rows, for a finite A of any shape.
+
+    Its derivative, which only a second derivative of PCA needs, is that of LAPACK's triangle.
+    """
     if not is_tall(matrix):
         return qr_triangle(matrix)
     return with_derivatives_of(qr_triangle, lambda matrix: orthogonalised(matrix).R)(matrix)

@@ -266,9 +266,10 @@ def _require_suitable(data: Data, criterion: str, folds: ArrayLike | None, rule:
         raise ValueError(f'folds are used only with criterion="cv", not "{criterion}"')
     if rule != "min" and criterion != "cv":
         raise ValueError(f'rule="{rule}" is used only with criterion="cv", not "{criterion}"')
-    if isinstance(data, Moments) and criterion != "ebic":
+    refits = criterion in ("cv", "stars")
+    if isinstance(data, Moments) and refits:
         raise TypeError(f'criterion="{criterion}" needs the rows; only "ebic" takes Moments')
     n, _ = data_shape(data)
     # A covariance needs two rows, and so does each subset.
-    if n < (least := 2 if criterion == "ebic" else 3):
+    if n < (least := 3 if refits else 2):
         raise ValueError(f'criterion="{criterion}" needs at least {least} rows, not {n}')

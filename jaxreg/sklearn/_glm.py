@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import jaxreg
 from jaxreg._core.arguments import as_parameter, require_affordable
 from jaxreg._core.reporting import require_valid
-from jaxreg._families.built_in import Binomial
+from jaxreg._families.built_in import FAMILIES, Binomial
 from jaxreg.sklearn._common import FLOATS, SPARSE, options_of, training_data
 
 _OPTIONS = ("l1_ratio", "groups", "lower", "upper", "penalty_weights", "standardize")
@@ -152,6 +152,4 @@ class GLMRegressor(RegressorMixin, _GLM):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The mean response at the rows of X. For a user's loss, the linear predictor."""
         eta = self._linear_predictor(X)
-        if self.family == "poisson":
-            return np.exp(eta)
-        return expit(eta) if self.family == "binomial" else eta
+        return eta if callable(self.family) else FAMILIES[self.family].mean(eta)

@@ -28,6 +28,7 @@ def options_used(monkeypatch):
             used.append(settings.get("compiler_options"))
             return jit(function, **settings)(*args, **kwargs)
 
+        call.lower = jit(function, **settings).lower
         return call
 
     monkeypatch.setattr(jax, "jit", recording)
