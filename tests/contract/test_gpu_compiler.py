@@ -9,7 +9,7 @@ import pytest
 from jax.experimental import topologies
 
 from tests.contract.estimators import ALL, each
-from tests.contract.test_sweeps import SWEEPS, scratch_bytes
+from tests.contract.test_sweeps import COMMON_SWEEPS, scratch_bytes
 from tests.problems import BASE_X, BASE_Y
 
 pytest.importorskip("jax_cuda12_plugin")
@@ -42,11 +42,6 @@ gpu_device_info {
   block_dim_limit_z: 65535
 }
 """
-COMMON_SWEEPS = [
-    *("lasso-setting", "lasso-y", "lasso-penalties", "adaptive_lasso-setting", "nest"),
-    *("lasso_path-weights", "ols-weights", "ols-y"),
-    *(name for name in SWEEPS if name.startswith(("logistic", "default", "wide"))),
-]
 
 
 @pytest.fixture(scope="module")

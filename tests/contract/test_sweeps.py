@@ -7,11 +7,12 @@ from numpy.testing import assert_allclose
 
 import jaxreg
 from jaxreg._core import sweeps
+from jaxreg._core.tracing import largest_array
 from tests.contract.estimators import ALL, REGRESSIONS
 from tests.problems import BASE_X, BASE_Y
 
 N_LANES, N, P = 1000, 20_000, 200
-QUICK = ["lasso-y", "ols-weights"]
+QUICK = ["ols-weights"]
 
 
 def lanes_of(estimator):
@@ -46,19 +47,35 @@ SWEEPS = {f"{e.name}-{name}": sweep for e in ALL for name, *sweep in lanes_of(e)
 }
 
 
-def scratch_bytes(name, sharding=None):
+COMMON_SWEEPS = [
+    *("lasso-setting", "lasso-y", "lasso-penalties", "adaptive_lasso-setting", "nest"),
+    *("lasso_path-weights", "ols-weights", "ols-y"),
+    *(name for name in SWEEPS if name.startswith(("logistic", "default", "wide"))),
+]
+
+
+def traced_sweep(name, sharding=None):
     fit, shape, kind = SWEEPS[name]
     types = [((N, P), np.float32), ((N,), np.float32), ((N_LANES, *shape), kind)]
     arguments = [jax.ShapeDtypeStruct(*type_, sharding=sharding) for type_ in types]
-    program = jax.jit(jax.vmap(fit, (None, None, 0))).lower(*arguments).compile()
-    return program.memory_analysis().temp_size_in_bytes
+    return jax.jit(jax.vmap(fit, (None, None, 0))).trace(*arguments)
+
+
+def scratch_bytes(name, sharding=None):
+    return traced_sweep(name, sharding).lower().compile().memory_analysis().temp_size_in_bytes
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in SWEEPS]
+    "name", [pytest.param(n, marks=[] if n in QUICK else pytest.mark.slow) for n in COMMON_SWEEPS]
 )
 def test_a_thousand_lanes_need_under_two_gigabytes(name, float32):
     assert scratch_bytes(name) < 2e9  # A copy of X for each lane would take 16.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in SWEEPS if name not in COMMON_SWEEPS])
+def test_no_other_sweep_makes_an_array_of_a_gigabyte(name, float32):
+    assert largest_array(traced_sweep(name).jaxpr.jaxpr, "cpu") < 1e9
 
 
 @pytest.mark.slow
