@@ -16,6 +16,11 @@ def is_spread(value: Any) -> bool:
     return is_concrete and not value.is_fully_replicated
 
 
+def spans_processes(*values: Any) -> bool:
+    """Whether other processes hold part of some array, so that this one cannot read it."""
+    return any(is_spread(value) and not value.is_fully_addressable for value in values)
+
+
 def has_explicit_sharding(array: Any) -> bool:
     """Whether its type says how it is sharded, as on the meshes that `jax.make_mesh` makes."""
     return any(axis is not None for axis in jax.typeof(array).sharding.spec)

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxreg._core.sharding import spans_processes
+
 
 class Rule(NamedTuple):
     """A test of each entry, for NumPy and JAX arrays alike, and the words after "must be"."""
@@ -85,8 +87,8 @@ def all_valid(rules: Rules | None = None, /, **arguments: Array | None) -> Array
 
 def describe_invalid(rules: Rules | None = None, /, **arguments: Any) -> str | None:
     """Name the first concrete argument that breaks its rule, and the entry at fault."""
-    if not all(getattr(value, "is_fully_addressable", True) for value in arguments.values()):
-        return None  # Other processes hold part of the data.
+    if spans_processes(*arguments.values()):
+        return "some value is not finite, or is out of range; other processes hold part of the data"
     arrays = {name: np.asarray(value) for name, value in arguments.items() if value is not None}
     # Bad weights come first, since they decide which rows count.
     for name in sorted(arrays, key=lambda name: name != "weights"):

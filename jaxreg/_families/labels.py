@@ -6,12 +6,13 @@ import numpy as np
 
 from jaxreg._core.arguments import as_parameter, require_affordable
 from jaxreg._core.results import is_concrete
+from jaxreg._core.sharding import spans_processes
 from jaxreg._data.labels import as_codes
 
 
 def class_indicators(labels: Any, weights: Any) -> tuple[np.ndarray, np.ndarray]:
     """A column for each class that occurs in a row of positive weight, and those classes."""
-    if not is_concrete(labels):
+    if not is_concrete(labels) or spans_processes(labels):
         raise TypeError(
             "traced labels do not tell the number of classes; pass jax.nn.one_hot(y, n_classes)"
         )
@@ -30,7 +31,7 @@ def class_indicators(labels: Any, weights: Any) -> tuple[np.ndarray, np.ndarray]
 
 def holds_labels(y: Any, weights: Any) -> bool:
     """Whether a binomial y is concrete text, or else two numbers that are not both shares."""
-    if not is_concrete(y) or np.ndim(y) != 1:
+    if not is_concrete(y) or spans_processes(y, weights) or np.ndim(y) != 1:
         return False
     values = np.asarray(y)
     if values.dtype.kind not in "iuf":

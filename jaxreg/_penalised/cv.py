@@ -26,6 +26,7 @@ from jaxreg._core.results import (
     is_plain,
     make_info,
 )
+from jaxreg._core.sharding import spans_processes
 from jaxreg._data.grid import N_LAMS
 from jaxreg._data.padding import pad_rows
 from jaxreg._penalised.arguments import Call
@@ -165,7 +166,8 @@ def _warn_of_folds_without_fit(function: str, has_no_fit: Any) -> None:
 
 def _strata(model: Model) -> Any:
     """What the family wants spread over the folds, or −1 in a deleted row; None if nothing."""
-    xp: Any = np if is_concrete((model.y, model.weights)) else jnp
+    by_row = model.y, model.weights
+    xp: Any = np if is_concrete(by_row) and not spans_processes(*by_row) else jnp
     strata = model.family.strata(xp.asarray(model.y))
     if strata is None or model.weights is None:
         return strata
