@@ -64,7 +64,7 @@ def test_it_compiles_alone_and_mapped_with_its_derivative(estimator, h100):
     arguments = [jax.ShapeDtypeStruct(shape, np.float32, sharding=h100) for shape in shapes]
     program = jax.jit(both).lower(*arguments).compile().as_text()
     assert "fusion" in program
-    assert "lapack" not in program
+    assert 'custom_call_target="lapack' not in program
 
 
 @pytest.mark.parametrize("name", COMMON_SWEEPS)
