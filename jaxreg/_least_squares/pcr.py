@@ -167,7 +167,8 @@ def _from_moving_subspace(data: DesignWithSVD, n_components: Array) -> Array:
     Only the span moves, so ties within it or outside it do no harm.
     """
     leading = _leading(data, n_components)
-    tilt = jnp.zeros_like(data.svd.V)
+    # Zeros for each lane: XLA's GPU compiler fails on the product with one matrix for all.
+    tilt = 0 * data.svd.V
     tilt = implicit(jax.grad(_captured_variance), _invert_curvature, tilt, (data, leading))
     basis, scores, gram = _span(tilt, data, leading)
     root = cholesky(identity_outside(leading, gram))
