@@ -82,7 +82,7 @@ def orthogonalised(matrix: Array) -> Rotated:
     def rotate(now: Rotated) -> Rotated:
         return _measure(now.columns @ now.forward, now.next_back, now.n_rotations + 1)
 
-    # In these units no square overflows.
+    # In these units no square overflows. After the test for finite values, XLA keeps one copy.
     unit = nearest_power_of_two(jnp.abs(matrix).max(axis=0))
     first = _measure(finite_or_zero(matrix / unit[None]), jnp.diag(unit), jnp.zeros((), jnp.int32))
     return lax.while_loop(needs_rotation, rotate, first)

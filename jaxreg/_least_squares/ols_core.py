@@ -96,7 +96,7 @@ def orthonormalise(design: Design, whitened: Whitened, intercept: bool) -> Ortho
         kept = jnp.pad(kept, (1, 0), constant_values=True)
 
     # One Cholesky factor makes the columns orthonormal to rounding, and moves with the data.
-    columns = finite_or_zero(columns)
+    columns = finite_or_zero(columns)  # XLA then stores them once, not for each shape of blocks.
     root = cholesky(identity_outside(kept, row_product(columns, design.share[:, None] * columns)))
     inverse_root = solve_lower(root, jnp.diag(kept.astype(root.dtype))).T
     return Orthonormal(basis @ inverse_root, columns, inverse_root, kept)
