@@ -5,7 +5,7 @@ A band takes some rows from each of the parts that devices may hold, and so stay
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,8 @@ from jax import Array, lax
 
 from jaxreg._core.loops import overlapping_block
 from jaxreg._core.sums import MOST_DEVICES
+
+T = TypeVar("T")
 
 # A band of about this many rows stays in the cache.
 _BAND_ROWS = 500
@@ -40,18 +42,17 @@ def _cut(n_rows: int) -> _Bands:
     return _Bands(n_parts, -(-n_rows // (n_parts * height)), height)
 
 
-def sum_over_bands(
-    products: Callable[[Array, Array], list[Array]], X: Array, weights: Array
-) -> list[Array]:
+def sum_over_bands(products: Callable[[Array, Array], T], X: Array, weights: Array) -> T:
     """`products(X, weights)`, each of which is a weighted sum over the rows."""
     bands = _cut(len(X))
 
-    def add_band(i: Array, sums: list[Array]) -> list[Array]:
+    def add_band(i: Array, sums: T) -> T:
         start, unseen = overlapping_block(i, bands.height, len(X) // bands.n_parts)
-        counted = jnp.where(jnp.tile(unseen, bands.n_parts), bands.take(weights, start), 0)
+        is_new = jnp.expand_dims(jnp.tile(unseen, bands.n_parts), range(1, weights.ndim))
+        counted = jnp.where(is_new, bands.take(weights, start), 0)
         return jax.tree.map(jnp.add, sums, products(bands.take(X, start), counted))
 
-    blanks = [jnp.zeros(x.shape, x.dtype) for x in jax.eval_shape(products, X, weights)]
+    blanks = jax.tree.map(jnp.zeros_like, jax.eval_shape(products, X, weights))
     return lax.fori_loop(0, bands.n_bands, add_band, blanks)
 
 
@@ -64,6 +65,5 @@ def map_over_bands(by_row: Callable[[Array], Array], X: Array) -> Array:
         new = bands.parts(by_row(bands.take(X, start)))
         return lax.dynamic_update_slice_in_dim(done, new, start, axis=1)
 
-    return lax.fori_loop(0, bands.n_bands, add_band, jnp.zeros_like(bands.parts(X))).reshape(
-        X.shape
-    )
+    blank = jnp.zeros_like(bands.parts(X))
+    return lax.fori_loop(0, bands.n_bands, add_band, blank).reshape(X.shape)

@@ -13,11 +13,7 @@ from jaxreg._core.factorisations import cholesky, cholesky_solve, inverse_transp
 from jaxreg._core.linalg import mirror, nonzero_or_one
 from jaxreg._core.platforms import by_platform
 from jaxreg._core.results import result, static
-from jaxreg._core.sums import (
-    block_product,
-    row_blocks,
-    row_product,
-)
+from jaxreg._core.sums import block_product, row_blocks, row_product
 
 Inverse = Callable[[Array], Array]
 

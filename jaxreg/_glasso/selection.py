@@ -152,11 +152,8 @@ def glasso_select(
     require_room_for_graphs("glasso_select", p, n_kept, "lams, folds or subsamples")
 
     def select() -> KeptGraph:
-        rows: Any = padded(given, key, folds, own_grid, settings, weight, bound)
-        if isinstance(rows, Moments):  # Its n is static, and would be compiled in.
-            rows = Moments(cov=rows.cov, n=1)
         request = _Request(
-            rows=rows,
+            rows=padded(given, key, folds, own_grid, settings, weight, bound),
             n=as_parameter("n", n, dtype),
             lams=own_grid,
             settings=settings,
@@ -168,16 +165,8 @@ def glasso_select(
         if criterion == "stars":
             request = request._replace(key=key, subsample_size=subsample_size(n))
         elif criterion == "cv":
-            is_padded = isinstance(rows, PaddedRows)
-            request = request._replace(
-                folds=pad_rows(row_folds, len(rows.rows)) if is_padded else row_folds
-            )
-        choose = (
-            functools.partial(_choose, progress=True)
-            if progress and is_plain(request)
-            else _choose_at_once
-        )
-        return with_fallback_if_needed(choose, request, criterion=criterion, n_subsets=n_subsets)
+            request = request._replace(folds=row_folds)
+        return _run(request, criterion, n_subsets, progress)
 
     kept = checked(
         "glasso_select",
@@ -203,6 +192,18 @@ def glasso_select(
     if criterion == "cv":
         return replace(kept.selection, folds=jax.device_put(row_folds))
     return kept.selection
+
+
+def _run(request: _Request, criterion: str, n_subsets: int, progress: bool) -> KeptGraph:
+    """Choose in one program, unless a bar must move between the penalties."""
+    rows = request.rows
+    if isinstance(rows, Moments):  # Its n is static, and would be compiled in.
+        request = request._replace(rows=Moments(cov=rows.cov, n=1))
+    elif isinstance(rows, PaddedRows) and request.folds is not None:
+        request = request._replace(folds=pad_rows(request.folds, len(rows.rows)))
+    shows_bar = progress and is_plain(request)
+    choose = functools.partial(_choose, progress=True) if shows_bar else _choose_at_once
+    return with_fallback_if_needed(choose, request, criterion=criterion, n_subsets=n_subsets)
 
 
 def _cost(request: _Request, *, n_subsets: int, **_: Any) -> float:

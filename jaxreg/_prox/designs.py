@@ -5,9 +5,10 @@ from dataclasses import replace
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxreg._core.bands import sum_over_bands
 from jaxreg._core.linalg import mirror
 from jaxreg._core.results import result
-from jaxreg._core.sums import block_product, row_blocks
+from jaxreg._core.sums import block_product, is_long, row_blocks
 from jaxreg._data.sparse import SparseMatrix
 from jaxreg._families.curvature import Curvature
 from jaxreg._prox.lanes import multiply, pick, row_sum
@@ -43,7 +44,14 @@ class Dense:
 
     def size_by_column(self, by_row: Array, power: int) -> Array:
         """|X|ᵀ|r|, with the entries of X raised to `power`."""
-        return _product(jnp.abs(self.columns) ** power, jnp.abs(by_row))
+        if not is_long(self.rows):
+            return _product(jnp.abs(self.columns) ** power, jnp.abs(by_row))
+
+        # XLA would keep each power of a long table in memory, beside the table itself.
+        def of_band(rows: Array, by_row: Array) -> Array:
+            return jnp.tensordot(jnp.abs(rows) ** power, jnp.abs(by_row), (0, 0))
+
+        return sum_over_bands(of_band, self.rows, by_row)
 
     def only(self, entries: Array) -> "Dense":
         """A design that is right in the columns of the non-zero `entries`: here, in all."""

@@ -16,6 +16,7 @@ from jax import Array, lax
 from jaxreg._core.accuracy import default_tol
 from jaxreg._core.batching import Lanes, map_lanes
 from jaxreg._core.derivatives import finite_or_zero
+from jaxreg._core.platforms import precise
 from jaxreg._data.grid import Grid
 from jaxreg._prox.batch import Fits, solve_batch
 from jaxreg._prox.certificate import Verdict
@@ -64,7 +65,8 @@ def proximal_path(
 
 @functools.cache
 def _solver(fallback: bool) -> Callable[..., Path]:
-    solve = functools.partial(_solve, fallback=fallback)
+    # The jit spares tracing the solver again for each route of the rule.
+    solve = jax.jit(precise(functools.partial(_solve, fallback=fallback)), inline=True)
     solver = jax.custom_batching.custom_vmap(lambda *args: solve(*args))
 
     @solver.def_vmap

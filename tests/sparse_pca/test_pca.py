@@ -137,3 +137,24 @@ def test_derivatives_at_tied_eigenvalues():
     assert slope([4.0, 1, 1], 1, 1) == pytest.approx(1 / 3)
     assert slope([4.0, 4, 1], 2, 2) == pytest.approx(1 / 3)
     assert np.isnan(slope([4.0, 4, 1], 1, 1))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(40, 8), (8, 40)])
+def test_an_accelerators_lanes_are_as_accurate_as_an_svd(shape, dtype, accelerator_route):
+    """The first batch is served by Gram matrices. In the others one lane needs its SVD."""
+    rng, eps = np.random.default_rng(0), np.finfo(dtype).eps
+    noise = rng.normal(size=shape)
+    left, _, right = np.linalg.svd(noise - noise.mean(0), full_matrices=False)
+    mild = np.geomspace(1, 0.3, 8)
+    mapped = jax.jit(jax.vmap(lambda X: jaxreg.pca(X, 3)))
+    for spectrum in (mild, np.r_[1, 0.02, 0.01, mild[3:] / 100], np.r_[mild[:3], np.zeros(5)]):
+        tables = np.stack([(left * singular) @ right for singular in (mild, spectrum)]).astype(
+            dtype
+        )
+        for X, fit in zip(tables, mapped(tables), strict=True):
+            _, singular, vectors = np.linalg.svd(X - X.mean(0, dtype=float), full_matrices=False)
+            error = 50 * eps * singular[0] / singular[2]
+            assert_allclose(fit.variance, singular[:3] ** 2 / len(X), rtol=error)
+            assert_allclose(aligned(fit.loadings, vectors[:3].T), vectors[:3].T, atol=error)
