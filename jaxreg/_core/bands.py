@@ -1,18 +1,22 @@
 """Work through a long table one band of rows at a time, so that no step copies the whole of it.
 
+A CPU stores each factor of a product before it multiplies, and a band's copy stays in the cache.
 A band takes some rows from each of the parts that devices may hold, and so stays sharded.
 """
 
+import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxreg._core.derivatives import with_derivatives_of
 from jaxreg._core.loops import overlapping_block
-from jaxreg._core.sums import MOST_DEVICES
+from jaxreg._core.platforms import by_platform, precise
+from jaxreg._core.sums import MOST_DEVICES, VECTOR_BLOCK, row_product
 
 T = TypeVar("T")
 
@@ -20,6 +24,8 @@ T = TypeVar("T")
 _BAND_ROWS = 500
 # Over more bands than this a running sum would drift, so a longer table has taller ones.
 _MOST_BANDS = 64
+# A table with no more entries than this stays in the cache whole.
+_CACHED_ENTRIES = 2**19
 
 
 class _Bands(NamedTuple):
@@ -39,21 +45,42 @@ class _Bands(NamedTuple):
 def _cut(n_rows: int) -> _Bands:
     n_parts, n_bands = math.gcd(n_rows, MOST_DEVICES), min(-(-n_rows // _BAND_ROWS), _MOST_BANDS)
     height = -(-n_rows // (n_parts * n_bands))
+    if height > VECTOR_BLOCK:  # A sum within a band can then be split into whole blocks.
+        height = min(height + -height % VECTOR_BLOCK, n_rows // n_parts)
     return _Bands(n_parts, -(-n_rows // (n_parts * height)), height)
 
 
-def sum_over_bands(products: Callable[[Array, Array], T], X: Array, weights: Array) -> T:
-    """`products(X, weights)`, each of which is a weighted sum over the rows."""
+def sum_over_bands(products: Callable[..., T], X: Array, weights: Array, *others: Any) -> T:
+    """`products(X, weights, *others)`, each of which is a weighted sum over the rows.
+
+    An accelerator takes all rows at once. So does a derivative, which would otherwise write a whole
+    table for each band.
+    """
+    if X.size <= _CACHED_ENTRIES or len(X) <= _BAND_ROWS:
+        return products(X, weights, *others)
     bands = _cut(len(X))
 
-    def add_band(i: Array, sums: T) -> T:
-        start, unseen = overlapping_block(i, bands.height, len(X) // bands.n_parts)
-        is_new = jnp.expand_dims(jnp.tile(unseen, bands.n_parts), range(1, weights.ndim))
-        counted = jnp.where(is_new, bands.take(weights, start), 0)
-        return jax.tree.map(jnp.add, sums, products(bands.take(X, start), counted))
+    def in_turn(X: Array, weights: Array, *others: Any) -> T:
+        def add_band(i: Array, sums: T) -> T:
+            start, unseen = overlapping_block(i, bands.height, len(X) // bands.n_parts)
+            is_new = jnp.expand_dims(jnp.tile(unseen, bands.n_parts), range(1, weights.ndim))
+            counted = jnp.where(is_new, bands.take(weights, start), 0)
+            return jax.tree.map(jnp.add, sums, products(bands.take(X, start), counted, *others))
 
-    blanks = jax.tree.map(jnp.zeros_like, jax.eval_shape(products, X, weights))
-    return lax.fori_loop(0, bands.n_bands, add_band, blanks)
+        blanks = jax.tree.map(jnp.zeros_like, jax.eval_shape(products, X, weights, *others))
+        return lax.fori_loop(0, bands.n_bands, add_band, blanks)
+
+    route = functools.partial(by_platform, cpu=in_turn, accelerator=products)
+    return with_derivatives_of(precise(products), route)(X, weights, *others)
+
+
+def column_means(share: Array, term: Callable[..., Array], X: Array, *by_column: Array) -> Array:
+    """`share @ term(X, *by_column)`, for a `term` that acts on each row alone."""
+
+    def means(X: Array, share: Array, *by_column: Array) -> Array:
+        return row_product(share, term(X, *by_column))
+
+    return sum_over_bands(means, X, share, *by_column)
 
 
 def map_over_bands(by_row: Callable[[Array], Array], X: Array) -> Array:

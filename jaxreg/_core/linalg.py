@@ -3,7 +3,8 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.sums import column_means, total
+from jaxreg._core.bands import column_means
+from jaxreg._core.sums import total
 
 
 def epsilon(x: Array) -> float:
@@ -54,12 +55,14 @@ def centre(X: Array, share: Array) -> tuple[Array, Array]:
     is_anchor = (jnp.arange(len(X)) == heaviest).astype(X.dtype)
     anchor = jnp.tensordot(is_anchor, lax.stop_gradient(X), 1)
     shifted = X - anchor[None]
-    offset = column_means(share, shifted) if X.ndim > 1 else total(share * shifted)
+    offset = (
+        column_means(share, jnp.subtract, X, anchor[None]) if X.ndim > 1 else total(share * shifted)
+    )
     return shifted - offset[None], anchor + offset
 
 
 def root_mean_square(X: Array, share: Array) -> Array:
     """The weighted root mean square over axis 0, without squaring huge or tiny numbers."""
-    magnitude = nonzero_or_one(lax.stop_gradient(column_means(share, jnp.abs(X))))
-    relative = X / magnitude[None]
-    return magnitude * safe_sqrt(column_means(share, relative * relative))
+    magnitude = nonzero_or_one(lax.stop_gradient(column_means(share, jnp.abs, X)))
+    mean_square = column_means(share, lambda X, unit: (X / unit) ** 2, X, magnitude[None])
+    return magnitude * safe_sqrt(mean_square)

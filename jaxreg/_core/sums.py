@@ -21,10 +21,10 @@ _FEW_TERMS = 32
 _MOST_COMPENSATED = 4096
 # The rows in a block. A product with a vector adds them one by one, whereas a product of two
 # matrices already works in panels.
-_VECTOR_BLOCK, _MATRIX_BLOCK = 256, 8192
+VECTOR_BLOCK, _MATRIX_BLOCK = 256, 8192
 # Up to this many blocks' worth of rows, a sum is left in one piece.
 _FEW_BLOCKS = 4
-# Where it can be, the number of blocks is a multiple of this, so that devices hold whole blocks.
+# Rows stay sharded on a power of two of devices, up to this many.
 MOST_DEVICES = 64
 
 _Pair = tuple[Array, Array]
@@ -62,18 +62,11 @@ def _total_jvp(axis: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
 def row_product(left: Array, right: Array) -> Array:
     """`left.T @ right`, for vectors or matrices that have the same rows."""
     n_columns = min(math.prod(left.shape[1:]), math.prod(right.shape[1:]))
-    size = _MATRIX_BLOCK if n_columns > 1 else _VECTOR_BLOCK
+    size = _MATRIX_BLOCK if n_columns > 1 else VECTOR_BLOCK
     if not is_long(left, size):
         return jnp.tensordot(left, right, (0, 0))
     within_blocks = (((1,), (1,)), ((0,), (0,)))
     return total(lax.dot_general(row_blocks(left, size), row_blocks(right, size), within_blocks))
-
-
-def column_means(share: Array, terms: Array) -> Array:
-    """`share @ terms`. A product would make a CPU store the terms, and a long table has no room."""
-    if terms.ndim != 2 or not is_long(terms):
-        return row_product(share, terms)
-    return total(total(row_blocks(share[:, None] * terms, _VECTOR_BLOCK), 1))
 
 
 def block_product(columns: Array, rows: Array) -> Array:
@@ -89,25 +82,41 @@ def is_long(rows: Array, block_size: int = _MATRIX_BLOCK) -> bool:
 def row_blocks(rows: Array, most: int = _MATRIX_BLOCK) -> Array:
     """The rows in equal blocks of at most `most`, shape (blocks, rows in a block, ...).
 
-    A sum that is not long gets one block. Rows of zeros are added, at the cost of a copy, only if
-    no size near `most` divides the number of rows.
+    A sum that is not long gets one block. No block lies across two of the parts that devices may
+    hold. Rows of zeros fill up each part, at the cost of a copy, if no size near `most` divides it.
     """
-    n = len(rows)
     if not is_long(rows, most):
         return rows[None]
-    sizes = range(most, most // 4, -1)
-    divisors = (s for part in (n // math.gcd(n, MOST_DEVICES), n) for s in sizes if part % s == 0)
-    size = next(divisors, most)
-    if n % size:
-        rows = jnp.pad(rows, [(0, -n % size)] + [(0, 0)] * (rows.ndim - 1))
-    return rows.reshape(len(rows) // size, size, *rows.shape[1:])
+    n_parts = _n_parts(len(rows), most)
+    length = len(rows) // n_parts
+    parts = rows.reshape(n_parts, length, *rows.shape[1:])
+    divisors = (size for size in range(most, most // 4, -1) if length % size == 0)
+    size = next(divisors, math.ceil(length / math.ceil(length / most)))
+    if length % size:
+        parts = jnp.pad(parts, [(0, 0), (0, -length % size)] + [(0, 0)] * (rows.ndim - 1))
+    return parts.reshape(n_parts * parts.shape[1] // size, size, *rows.shape[1:])
+
+
+def rows_of_blocks(blocks: Array, n_rows: int, most: int) -> Array:
+    """The inverse of `row_blocks`."""
+    n_parts = _n_parts(n_rows, most) if len(blocks) > 1 else 1
+    parts = blocks.reshape(n_parts, -1, *blocks.shape[2:])
+    return lax.collapse(parts[:, : n_rows // n_parts], 0, 2)
+
+
+def _n_parts(n_rows: int, most: int) -> int:
+    """The most devices that could share the rows evenly, each with over a quarter of a block."""
+    count = math.gcd(n_rows, MOST_DEVICES)
+    while n_rows // count <= most // 4:
+        count //= 2
+    return count
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def totals_by_label(terms: Array, labels: Array, n_labels: int) -> Array:
     """For each label from 0, the sum of the rows of `terms` that have it."""
     by_label = functools.partial(jax.ops.segment_sum, segment_ids=labels, num_segments=n_labels)
-    if not is_long(terms, _VECTOR_BLOCK):
+    if not is_long(terms, VECTOR_BLOCK):
         return by_label(terms)
     # Integers add without rounding. So each term is counted in a unit that lets its label's total
     # fit in an int32, and what is left of it is counted again, in a far smaller unit.

@@ -11,7 +11,6 @@ from jax.scipy.linalg import block_diag
 from jaxreg._core.bands import sum_over_bands
 from jaxreg._core.factorisations import cholesky, cholesky_solve, inverse_transpose
 from jaxreg._core.linalg import mirror, nonzero_or_one
-from jaxreg._core.platforms import by_platform
 from jaxreg._core.results import result, static
 from jaxreg._core.sums import block_product, row_blocks, row_product
 
@@ -21,8 +20,6 @@ Inverse = Callable[[Array], Array]
 _LARGE_ORDER = 400
 # Six strips cover the triangle with 7/12 of the square's products.
 _N_STRIPS = 6
-# A table with more entries than this is transposed far quicker a band at a time.
-_CACHED_ENTRIES = 2**19
 # Below this order a Cholesky factorisation is too quick to be worth compiling in several sizes.
 _LEAST_BUCKETED = 128
 # A matrix that was rounded to float32, or printed to six digits, can be this far from semidefinite.
@@ -112,25 +109,22 @@ class Rows:
 
     def to_gram(self, unit: Array) -> Gram:
         """G for the columns of X over `unit`, shape (p,), without a scaled copy of X."""
-        X, (n, p) = self.matrix, self.matrix.shape
-        if p < _LARGE_ORDER and n * p <= _CACHED_ENTRIES:
-            return Gram(matrix=_product(X, self.share, unit, X) / unit[None])
-        # Strips of the upper triangle halve the work, and bands of rows keep it in the cache.
+        X, p = self.matrix, self.matrix.shape[1]
+        # Strips of the upper triangle halve the work.
         n_strips = 1 if p < _LARGE_ORDER else _N_STRIPS
         edges = [(p * i // n_strips, p * (i + 1) // n_strips) for i in range(n_strips)]
 
-        def at_once(X: Array, share: Array) -> list[Array]:
-            scaled = X / unit[None] * share[:, None]
-            return [row_product(scaled[:, a:b], X[:, a:]) for a, b in edges]
+        def strips_of(X: Array, share: Array, unit: Array) -> list[Array]:
+            # On a CPU, XLA multiplies up to three times faster by a left factor that is stored
+            # transposed, and transposes quickest when it does nothing else.
+            columns = lax.optimization_barrier(row_blocks(X).mT)
+            scaled = row_blocks(X / unit[None] * share[:, None])
+            return [block_product(columns[:, a:b], scaled[..., a:]) for a, b in edges]
 
-        def of_band(X: Array, share: Array) -> list[Array]:
-            return [_product(X[:, a:b], share, unit[a:b], X[:, a:]) for a, b in edges]
-
-        strips = by_platform(
-            X, self.share, cpu=functools.partial(sum_over_bands, of_band), accelerator=at_once
-        )
+        strips = sum_over_bands(strips_of, X, self.share, unit)
         padded = [jnp.pad(strip, ((0, 0), (p - strip.shape[1], 0))) for strip in strips]
-        return Gram(matrix=mirror(jnp.concatenate(padded) / unit[None]))
+        gram = jnp.concatenate(padded) / unit[:, None]
+        return Gram(matrix=gram if n_strips == 1 else mirror(gram))
 
     def inverse_on(self, active: Array, shift: Array) -> Inverse:
         """Solve with G + diag(shift) on the active entries, and with the identity elsewhere."""
@@ -210,12 +204,6 @@ def _least_eigenvalue(root: Array) -> Array:
     """One over the trace of the inverse of LLᵀ, scaled to a unit diagonal, is at most that."""
     diagonal = (root**2).sum(axis=1, keepdims=True)
     return 1 / (diagonal * inverse_transpose(root) ** 2).sum()
-
-
-def _product(left: Array, share: Array, unit: Array, right: Array) -> Array:
-    # On a CPU, XLA multiplies up to three times faster when the left factor is not transposed.
-    columns = lax.optimization_barrier(row_blocks(left / unit[None] * share[:, None]).mT)
-    return block_product(columns, row_blocks(right))
 
 
 def _masked_cholesky(matrix: Array, active: Array, shift: Array) -> Array:

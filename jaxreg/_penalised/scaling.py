@@ -9,8 +9,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxreg._core.bands import column_means
 from jaxreg._core.linalg import nonzero_or_one, root_mean_square
-from jaxreg._core.sums import column_means, row_product, total
+from jaxreg._core.sums import row_product, total
 from jaxreg._data.design import Design
 from jaxreg._data.gram import Gram, Quadratic, Rows
 from jaxreg._l1.certificate import ByRows, Table, known_curvature
@@ -65,7 +66,7 @@ def scale_problem(
     quadratic: Quadratic
     if forms_gram(n, p, by_homotopy=by_homotopy):
         # A rough unit is enough to form G, whose diagonal then spares two passes over X.
-        size = lax.stop_gradient(column_means(share, jnp.abs(X)))
+        size = lax.stop_gradient(column_means(share, jnp.abs, X))
         gram = rows.to_gram(nonzero_or_one(size))
         rest = lax.stop_gradient(column_norms(gram))
         quadratic = Gram(matrix=gram.matrix / jnp.outer(rest, rest))

@@ -8,7 +8,7 @@ from jax import Array, lax
 from jaxreg._core.bands import sum_over_bands
 from jaxreg._core.linalg import mirror
 from jaxreg._core.results import result
-from jaxreg._core.sums import block_product, is_long, row_blocks
+from jaxreg._core.sums import block_product, is_long, row_blocks, rows_of_blocks
 from jaxreg._data.sparse import SparseMatrix
 from jaxreg._families.curvature import Curvature
 from jaxreg._prox.lanes import multiply, pick, row_sum
@@ -60,7 +60,7 @@ class Dense:
     def take(self, ids: Array, wanted: Array) -> "Dense":
         """The columns `ids`. Those that are not `wanted` cost nothing more, so they stay."""
         columns = pick(self.columns, ids, axis=1)
-        rows = lax.collapse(columns.mT, 0, 2)[: len(self.rows)]
+        rows = rows_of_blocks(columns.mT, len(self.rows), _BLOCK_ROWS)
         return Dense(rows=lax.optimization_barrier(rows), columns=columns)
 
     def hessian(self, curvature: Curvature) -> Array | None:
