@@ -69,13 +69,16 @@ def check_bad_input():
             fit(*(spread(array, by_rows(AxisType.Explicit)) for array in (X, y)))
 
 
-def check_memory(fits):
+def check_memory(fits, n=4_000_000, padded_copies=0):
     """Only compile, for a table of 3.2 GB."""
-    n, p = 4_000_000, 200
-    sharding, share = by_rows(AxisType.Explicit), 4 * n * p / jax.device_count()
+    p, sharding = 200, by_rows(AxisType.Explicit)
     shapes = [jax.ShapeDtypeStruct(s, np.float32, sharding=sharding) for s in [(n, p), (n,)]]
     for name, (fit, most) in fits.items():
         program = jax.jit(fit).lower(*shapes).compile()
-        assert not re.search(rf"\[{n},{p}\]\S* all-gather", program.as_text()), name
-        shares = program.memory_analysis().temp_size_in_bytes / share
-        assert shares <= most, (name, shares)
+        assert not re.search(rf"\[\d{{7}},{p}\]\S* all-gather", program.as_text()), name
+        shares = program.memory_analysis().temp_size_in_bytes / (4 * n * p / jax.device_count())
+        assert shares <= most + padded_copies, (name, shares)
+
+
+def check_rows_that_divide_into_no_equal_blocks():
+    check_memory({name: FITS[name] for name in ("ols", "lasso_path", "glm")}, 4_000_012, 2)

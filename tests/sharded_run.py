@@ -129,6 +129,7 @@ def main(role):
         sharded_rows.check_answers(sharded_rows.FITS | sharded_rows.OTHER_FITS)
         sharded_rows.check_bad_input()
         sharded_rows.check_memory(sharded_rows.FITS | sharded_rows.OTHER_FITS)
+        sharded_rows.check_rows_that_divide_into_no_equal_blocks()
     elif role == "host":
         jax.config.update("jax_num_cpu_devices", 4)
         check_factorisations_on_every_device(jax.devices())

@@ -116,7 +116,7 @@ def certify_exactly(
 
     is_in_play = free | (penalty.violation(point.gradient, coef) > -_HIDDEN * noise)
     is_pressed = penalty.feasible_part(point.gradient, coef) != point.gradient
-    is_flat = _is_flat(problem, hessian, is_weak & is_in_play & ~is_pressed)
+    is_flat = _is_flat(problem, point, hessian, is_weak & is_in_play & ~is_pressed, noise)
     # Along a flat direction rounding could hide a gain, which only a penalty can bound.
     is_solved = is_weak & (penalty.violation(gradient, coef) <= _HIDDEN * penalty.norm(noise))
     is_solved &= ~is_flat | (penalty.l1 == 0) | (coef.dtype == jnp.float64)
@@ -219,7 +219,9 @@ def _intercept_step(problem: Problem, point: Point, curvature: Curvature, noise:
     return solve_on(free, hessian, descent, epsilon(descent), noise)[0]
 
 
-def _is_flat(problem: Problem, hessian: Hessian, columns: Array) -> Array:
+def _is_flat(
+    problem: Problem, point: Point, hessian: Hessian, columns: Array, noise: Array
+) -> Array:
     """Whether these coefficients have a flat direction: a random gradient's step is then huge.
 
     Float64 has digits to spare, and asks only about a sparse X, whose rank nothing else tells.
@@ -233,5 +235,11 @@ def _is_flat(problem: Problem, hessian: Hessian, columns: Array) -> Array:
     root, rtol = jnp.sqrt(hessian.diagonal), epsilon(hessian.diagonal) ** 0.4
     flat = _FLAT if dtype == jnp.float32 else _FLAT**2
     probe = root * jnp.asarray(draws, dtype)
-    _, left = solve_on(columns, hessian, probe, rtol, 0.0, lambda x: jnp.abs(x) * root > 1 / flat)
-    return ~(left <= rtol)
+    step, left = solve_on(
+        columns, hessian, probe, rtol, 0.0, lambda x: jnp.abs(x) * root > 1 / flat
+    )
+    # So is one in which a gradient as small as rounding would move some row's η far. Two far rows
+    # of different classes hide a third class's gain in this way.
+    hidden = _HIDDEN * lane_peak(jnp.where(columns, noise / root, 0))
+    move = hidden * problem.design.times(step)
+    return ~(left <= rtol) | ~is_trusted(problem, point.eta, problem.curvature(point.eta), move)

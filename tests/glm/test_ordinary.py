@@ -6,6 +6,7 @@ JAXREG_PROBLEMS sets the number of paths; `pytest -s` shows the counts.
 import collections
 import functools
 import os
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -85,6 +86,15 @@ def with_far_rows(X, rng):
     return X
 
 
+def in_both_precisions(family, X, y):
+    """A path from the null model to no penalty, in float64 and in float32."""
+    lams = np.float32(np.r_[1e12, 0.3 * FRACTIONS, 0])
+    return (
+        jax.device_get(solver(family)(*(a.astype(dtype) for a in (X, y, lams))))
+        for dtype in (np.float64, np.float32)
+    )
+
+
 def improved(family, X, y, fit):
     """What Nelder and Mead's method gains on a fit, in its intercept and its farthest column."""
     objective, shape = Objective(X, y, family=family), fit.coef.shape
@@ -113,13 +123,10 @@ def test_with_far_rows_ok_means_right(family):
     for seed in range(N_EACH):
         rng = np.random.default_rng([seed, 2])
         X, y = draw(family, SHAPES["small"], rng)
-        X, lams = with_far_rows(X, rng), np.float32(np.r_[1e12, 0.3 * FRACTIONS, 0])
-        exact, rough = (
-            jax.device_get(solver(family)(*(a.astype(dtype) for a in (X, y, lams))))
-            for dtype in (np.float64, np.float32)
-        )
+        X = with_far_rows(X, rng)
+        exact, rough = in_both_precisions(family, X, y)
         best, reached = (half_deviances(family, X, y, path) for path in (exact, rough))
-        for i in range(1, len(lams)):
+        for i in range(1, len(best)):
             if exact.info.status[i] != Status.OK:
                 counts[f"float64 {Status(exact.info.status[i]).name}"] += 1
             elif max(best[i] - reached[i], improved(family, X, y, exact[i])) > 1e-6 * best[i]:
@@ -133,3 +140,16 @@ def test_with_far_rows_ok_means_right(family):
     print(getattr(family, "__name__", family), dict(counts))
     assert counts["wrong"] == counts["falsely separated"] == 0
     assert counts["float32 right"] > counts["float32 not OK"]
+
+
+@pytest.mark.parametrize("name", ["multinomial", "huber"])
+def test_two_far_rows_that_hide_a_gain_from_float32(name):
+    """Their rounding outweighs the gradient of all the other rows."""
+    cases, family = (
+        np.load(Path(__file__).parent / "cases" / "far_rows.npz"),
+        {"huber": huber}.get(name, name),
+    )
+    X, y = cases[f"{name}_X"], cases[f"{name}_y"]
+    exact, rough = in_both_precisions(family, X, y)
+    best, reached = (half_deviances(family, X, y, path) for path in (exact, rough))
+    assert (reached <= 1.001 * best)[rough.info.ok].all()
