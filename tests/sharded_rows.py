@@ -18,14 +18,14 @@ def logistic(X, y, lam):
 # Each fit, and the most scratch memory that a CPU device may need for it, in shares of the table.
 FITS = {
     "ols": (lambda X, y: jaxreg.ols(X, y).stderr, 4.1),
-    "ridge": (lambda X, y: jaxreg.ridge(X, y, 1.0).coef, 5.1),
+    "ridge": (lambda X, y: jaxreg.ridge(X, y, 1.0).coef, 4),
     "lasso_path": (lambda X, y: jaxreg.lasso_path(X, y, weights=y * y).coef, 4),
     "glm": (lambda X, y: logistic(X, y, 0.01), 4),
     "moments": (lambda X, _: jaxreg.moments(X).cov, 4),
     "pca": (lambda X, _: jaxreg.pca(X, 2).loadings, 4),
 }
 OTHER_FITS = {
-    "pcr": (lambda X, y: jaxreg.pcr(X, y, 3).coef, 4.1),
+    "pcr": (lambda X, y: jaxreg.pcr(X, y, 3).coef, 4),
     "elastic_net": (lambda X, y: jaxreg.elastic_net(X, y, 0.1, 0.5, standardize=True).coef, 4),
     "lasso_cv": (lambda X, y: jaxreg.lasso_cv(jax.random.key(0), X, y).fold_mse, 4),
     "gas_pca": (lambda X, _: jaxreg.gas_pca(X, 2).loadings, 4),

@@ -60,17 +60,18 @@ def unless(unneeded: Array, compute: Callable[[], T], otherwise: T) -> T:
     def where_needed() -> T:
         return jax.tree.map(lambda old, new: jnp.where(unneeded, old, new), otherwise, compute())
 
-    return lax.cond(_in_every_lane(unneeded), lambda: otherwise, where_needed)
+    return lax.cond(in_every_lane(unneeded), lambda: otherwise, where_needed)
 
 
 @jax.custom_batching.custom_vmap
-def _in_every_lane(holds: Array) -> Array:
+def in_every_lane(holds: Array) -> Array:
+    """One condition for all the lanes of a vmap, so that a `cond` on it still branches."""
     return holds
 
 
-@_in_every_lane.def_vmap
+@in_every_lane.def_vmap
 def _over_lanes(_: int, batched: list[bool], holds: Array) -> tuple[Array, bool]:
-    return _in_every_lane(holds.all()), False
+    return in_every_lane(holds.all()), False
 
 
 def overlapping_block(i: Array, size: int, length: int) -> tuple[Array, Array]:

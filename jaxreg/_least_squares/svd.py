@@ -12,9 +12,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxreg._core.derivatives import finite_or_zero
 from jaxreg._core.factorisations import eigh, svd
 from jaxreg._core.linalg import epsilon, nonzero_or_one, root_mean_square, safe_sqrt
-from jaxreg._core.loops import unless
+from jaxreg._core.loops import in_every_lane, unless
 from jaxreg._core.platforms import by_platform
 from jaxreg._core.results import result
 from jaxreg._core.sums import row_product, total
@@ -116,7 +117,8 @@ def _ranked_svd(
     relative = V * rounding[:, None] / nonzero_or_one(d)[None]
     kept = possible & (d > 0) & (total(relative * relative) < 1)
     return DesignSVD(
-        U=jnp.where(kept[None], U, 0),
+        # After the test for finite values, XLA keeps one copy.
+        U=finite_or_zero(jnp.where(kept[None], U, 0)),
         d=jnp.where(kept, d, 0),
         V=jnp.where(~varies[:, None] & kept[None], 0, V),
         spread=spread,
@@ -142,7 +144,15 @@ def _without_left_vectors(rows: _Rows, spread: Array, possible: Array) -> _Unran
 
 def _by_gram_matrix_or_graded_svd(rows: _Rows, spread: Array, possible: Array) -> _UnrankedSVD:
     quick = _by_gram_matrix(rows(), possible)
-    return unless(_keeps_most_digits(quick), lambda: _by_graded_svd(rows(), spread), quick)
+    suffices = _keeps_most_digits(quick)
+    if not is_tall(quick.U):
+        return unless(suffices, lambda: _by_graded_svd(rows(), spread), quick)
+    # A tall U is as large as the table, so it is formed only by the route that is taken.
+    return lax.cond(
+        in_every_lane(suffices),
+        lambda: quick._replace(U=_other_side(rows(), quick.V, quick.d, possible)),
+        lambda: _by_graded_svd(rows(), spread),
+    )
 
 
 def _keeps_most_digits(quick: _UnrankedSVD) -> Array:
@@ -157,10 +167,15 @@ def _by_gram_matrix(rows: Array, possible: Array) -> _UnrankedSVD:
     short_by_long = rows if wide else lax.optimization_barrier(rows.T)
     values, vectors = eigh(row_product(short_by_long.T, short_by_long.T))
     d, vectors = safe_sqrt(values[::-1]), vectors[:, ::-1]
-    over_d = jnp.where(possible[None], vectors / nonzero_or_one(d)[None], 0)
-    U, V = (vectors, rows.T @ over_d) if wide else (rows @ over_d, vectors)
+    others = _other_side(rows.T if wide else rows, vectors, d, possible)
+    U, V = (vectors, others) if wide else (others, vectors)
     squared_condition = jnp.maximum((d[0] / jnp.where(possible, d, jnp.inf).min()) ** 2, 1)
     return _UnrankedSVD(U, d, V, squared_condition)
+
+
+def _other_side(matrix: Array, right: Array, d: Array, possible: Array) -> Array:
+    """A matrix's left singular vectors, from its right ones."""
+    return matrix @ jnp.where(possible[None], right / nonzero_or_one(d)[None], 0)
 
 
 def _by_graded_svd(rows: Array, spread: Array) -> _UnrankedSVD:

@@ -1,5 +1,7 @@
 """Eigenpairs of a covariance, from the matrix or from its rows, and how they move with it."""
 
+import functools
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -9,7 +11,7 @@ from jaxreg._core.loops import unless
 from jaxreg._core.platforms import by_platform
 from jaxreg._core.results import result
 from jaxreg._core.sums import nearest_power_of_two, row_product
-from jaxreg._core.tall import square_factor
+from jaxreg._core.tall import is_tall, square_factor
 
 # Rounding moves a singular value by about ε·√size times the largest. This is the safety factor.
 _NOISE_ULPS = 4
@@ -58,12 +60,10 @@ def spectrum_of_rows(X: Array, n: Array, n_vectors: int) -> Spectrum:
     Rows of X past the n-th are zero.
     """
     length, p = X.shape
-    singular, right = by_platform(
-        X if length >= p else X.T,
-        jnp.minimum(n - 1, p),
-        cpu=lambda tall, _: _by_svd(tall),
-        accelerator=lambda tall, rank: _by_gram_matrix_or_svd(tall, rank, n_vectors),
-    )
+    by_gram_matrix = functools.partial(_by_gram_matrix_or_svd, X, jnp.minimum(n - 1, p), n_vectors)
+    # Centred rows are dependent, which would cost a very wide table's SVD one more pass.
+    on_cpu = by_gram_matrix if is_tall(X.T) else functools.partial(_by_svd, X)
+    singular, right = by_platform(cpu=on_cpu, accelerator=by_gram_matrix)
     vectors = right[:n_vectors].T
     if length < p:
         vectors = by_platform((vectors.T @ X).T, cpu=_by_qr, accelerator=_by_scaling_or_qr)
@@ -77,25 +77,30 @@ def spectrum_of_rows(X: Array, n: Array, n_vectors: int) -> Spectrum:
     )
 
 
-def _by_svd(tall: Array) -> tuple[Array, Array]:
-    """The singular values, and the right singular vectors as rows."""
-    return svd(square_factor(tall))[1:]
+def _upright(X: Array) -> Array:
+    return X if len(X) >= X.shape[1] else X.T
 
 
-def _by_gram_matrix_or_svd(tall: Array, most_rank: Array, n_vectors: int) -> tuple[Array, Array]:
+def _by_svd(X: Array) -> tuple[Array, Array]:
+    """The singular values, and as rows the singular vectors on the shorter side."""
+    return svd(square_factor(_upright(X)))[1:]
+
+
+def _by_gram_matrix_or_svd(X: Array, most_rank: Array, n_vectors: int) -> tuple[Array, Array]:
     """A GPU batches a symmetric eigenproblem, and takes SVDs one lane at a time.
 
     The Gram matrix serves if it leaves no doubt of the rank, and if the vectors that are wanted
     have eigenvalues near the largest, beside which it rounds them all.
     """
-    unit = nearest_power_of_two(jnp.abs(tall).max())
-    values, vectors = eigh(row_product(tall / unit, tall / unit))
+    unit = nearest_power_of_two(jnp.abs(X).max())
+    tall = _upright(X / unit)
+    values, vectors = eigh(row_product(tall, tall))
     values, right = values[::-1], vectors.T[::-1]
     is_possible = jnp.arange(len(values), dtype=most_rank.dtype) < jnp.round(most_rank)
     is_resolved = (~is_possible | (values > epsilon(tall) ** 0.5 * values[0])).all()
     suffices = is_resolved & (_NEAR_THE_LARGEST * values[n_vectors - 1] > values[0])
     quick = unit * safe_sqrt(jnp.where(is_possible, values, 0)), right
-    return unless(suffices, lambda: _by_svd(tall), quick)
+    return unless(suffices, lambda: _by_svd(X), quick)
 
 
 def _by_qr(columns: Array) -> Array:
