@@ -13,9 +13,9 @@ from jax import Array, lax
 
 from jaxreg._core.accuracy import default_tol
 from jaxreg._core.batching import in_turn_on_cpu, map_in_groups
-from jaxreg._core.compiling import precise
 from jaxreg._core.factorisations import cholesky, cholesky_solve
 from jaxreg._core.linalg import identity_outside
+from jaxreg._core.platforms import precise
 from jaxreg._core.reductions import peak
 from jaxreg._core.results import Info, make_info
 from jaxreg._core.sums import row_product

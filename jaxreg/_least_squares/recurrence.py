@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core.compiling import precise
 from jaxreg._core.derivatives import again
+from jaxreg._core.platforms import precise
 
 T = TypeVar("T")
 
