@@ -21,6 +21,8 @@ os.environ.setdefault("MPLBACKEND", "agg")
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
+# Copying each operation's traceback into its program takes a twelfth of the time.
+jax.config.update("jax_traceback_in_locations_limit", 0)
 # Tracing leaves millions of long-lived objects, which the collector would scan again and again.
 gc.set_threshold(200_000, 20, 100)
 

@@ -68,6 +68,7 @@ def test_regressors_replace_scikit_learns_in_float64_even_with_jax_in_float32(
     assert not jax.config.jax_enable_x64
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Lasso", "ElasticNet"])
 def test_the_lassos_take_a_sparse_table_as_scikit_learns_do(name):
     rows = sparse.coo_array(BASE_X * (BASE_X > 0))

@@ -153,7 +153,7 @@ def test_a_constant_response_gives_zero_slopes(estimator):
     assert_allclose(getattr(fit, "fit", fit).intercept, 0.1)
 
 
-@each(REGRESSIONS, without=["lasso_cv", "glm_cv"])
+@each(REGRESSIONS, without=["lasso_cv", "glm_cv"], quick=["ols", "ridge", "lasso", "glm"])
 def test_weight_zero_deletes_a_row_and_units_cancel_when_standardising(estimator):
     options = {} if estimator.name == "ols" else {"standardize": True}
     weights, units = 1.0 * (np.arange(50) < 30), np.array([1e8, 1, 1e7, 1, 1e-8])
@@ -167,7 +167,7 @@ def test_weight_zero_deletes_a_row_and_units_cancel_when_standardising(estimator
             estimator(X, BASE_Y, weights=bad, **options)
 
 
-@each(REGRESSIONS, without=["lasso_cv", "lasso_path", "glm_cv", "glm_path"])
+@each(REGRESSIONS, without=["lasso_cv", "lasso_path", "glm_cv", "glm_path"], quick=["ols", "lasso"])
 def test_one_row_and_one_column(estimator):
     setting = 1 if estimator.name in ("pcr", "pls") else None
     with warnings.catch_warnings(action="ignore", category=jaxreg.RankWarning):

@@ -36,7 +36,9 @@ def test_moments(table):
     assert_allclose(found.corr, np.corrcoef(X.T), atol=2e-5)
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "form", [np.asarray, pytest.param(sparse.csr_array, marks=pytest.mark.slow)]
+)
 def test_lasso(table, form):
     (X, y), scale = table, table[0].std(axis=0)
     expected = Lasso(1e-3, tol=1e-13, precompute=True).fit((X - X.mean(axis=0)) / scale, y).coef_

@@ -64,9 +64,8 @@ LOOPS = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[slow] * (name != "lasso_cv")) for name in LOOPS]
-)
+@slow
+@pytest.mark.parametrize("name", LOOPS)
 def test_the_librarys_loops(name):
     assert_derivatives_match_differences(lambda x: LOOPS[name](jnp.asarray(x)).mean(), 0.2)
 

@@ -67,6 +67,7 @@ def test_values_and_two_derivatives_equal_jaxs_own():
             assert_allclose(ours_[lane], theirs, atol=1e-8 * np.abs(theirs).max())
 
 
+@pytest.mark.slow
 def test_only_versions_that_are_safe_get_batches():
     assert batched_lapack_calls(jax.vmap(THEIRS), TALL[0])
     nested = jax.vmap(jax.vmap(lambda a: (with_two_derivatives(OURS)(a), jax.jacfwd(OURS)(a))))

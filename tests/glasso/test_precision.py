@@ -62,6 +62,7 @@ def test_no_penalty_gives_the_inverse(solve):
     np.testing.assert_allclose(solve(cov, 0.0).precision @ cov, np.eye(50), atol=1e-6)
 
 
+@pytest.mark.slow
 @both
 def test_matrix_penalty_frees_and_forbids_edges(solve):
     cov = sample_correlation(0, 60, 128, 0.5)

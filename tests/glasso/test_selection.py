@@ -155,6 +155,7 @@ def test_progress_counts_the_penalties_of_every_grid_and_changes_nothing(capsys)
     assert_allclose(shown.scores, jaxreg.glasso_select(KEY, rows, criterion="cv").scores, rtol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("criterion", ["ebic", "cv", "stars"])
 def test_a_choice_at_either_end_of_the_grid_is_announced(criterion):
     high, low = np.geomspace(2, 0.4, 8), np.geomspace(0.03, 0.01, 8)

@@ -33,6 +33,7 @@ def test_a_failed_lane_spoils_no_other():
     assert_lanes_are_independent(jaxreg.glasso)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solve", [jaxreg.glasso, jaxreg.quic])
 def test_lanes_in_lock_step_as_on_an_accelerator(solve, accelerator_route):
     assert_lanes_are_independent(solve)
@@ -47,6 +48,7 @@ def test_derivatives_in_a_singular_covariance_and_a_matrix_penalty():
     assert_derivative_matches_differences(both_matrices, cov, lam, step=1e-5, symmetric=[0])
 
 
+@pytest.mark.slow
 def test_gradient_of_one_entry_of_a_large_sparse_fit():
     def entry(cov):
         return jaxreg.glasso(cov, lam, tol=1e-12).precision[3, 4]
@@ -57,6 +59,7 @@ def test_gradient_of_one_entry_of_a_large_sparse_fit():
     assert np.vdot(jax.jit(jax.grad(entry))(cov), change) == pytest.approx(expected, 1e-5, abs=0)
 
 
+@pytest.mark.slow
 def test_gradients_under_vmap_are_exact_or_nan():
     def log_det(cov, lam):
         return jax.numpy.linalg.slogdet(jaxreg.quic(cov, lam).precision)[1]

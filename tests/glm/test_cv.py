@@ -61,6 +61,7 @@ def test_the_picture_shows_the_mean_deviance():
     assert "deviance" in ax.get_ylabel()
 
 
+@pytest.mark.slow
 def test_a_multinomial_path_is_drawn_by_its_norms():
     path = jaxreg.glm_path(X, LABELS, LAMS, family="multinomial", standardize=True)
     lines = plot.path(path, ax=Figure().subplots()).lines
@@ -70,6 +71,7 @@ def test_a_multinomial_path_is_drawn_by_its_norms():
         plot.path(path[0])
 
 
+@pytest.mark.slow
 def test_a_fold_without_which_there_is_no_fit_is_left_out():
     # The free dummy marks one success, and otherwise only failures.
     y, folds, table = Y["binomial"], np.arange(50) % 5, X.copy()

@@ -94,6 +94,7 @@ def test_a_loss_may_be_written_anew_and_close_over_new_values():
     assert_allclose(second.deviance, 4 * first.deviance)
 
 
+@pytest.mark.slow
 def test_penalties_may_come_in_any_order_and_include_zero():
     import statsmodels.api as sm
 
@@ -127,6 +128,7 @@ def test_separable_classes_have_a_fit_at_every_positive_penalty_and_none_at_zero
         jaxreg.glm_path(X, y, [0.5, 1e-3, 0.0], **LOGISTIC)
 
 
+@pytest.mark.slow
 def test_so_has_a_dummy_that_occurs_in_one_class_or_with_zero_counts():
     for family, options in (("binomial", {}), ("poisson", {"offset": OFFSET})):
         dummy = (Y[family] == 0) & (np.arange(50) < 15)
@@ -141,6 +143,7 @@ def test_an_unpenalised_column_that_separates_is_blamed():
         jaxreg.glm(X, X[:, 0] > 0, 0.1, family="binomial", penalty_weights=[0, 1, 1, 1, 1])
 
 
+@pytest.mark.slow
 def test_huge_counts():
     options = {"family": "poisson", "offset": OFFSET, "standardize": True}
     lams = np.array([0.5, 0.1, 0.01])

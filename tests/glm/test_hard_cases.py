@@ -108,6 +108,7 @@ def squared_loss(slip, scale=1.0):
     return lambda eta, y: jnp.where(scale > 0, scale * loss(eta, y), 0)
 
 
+@pytest.mark.slow
 def test_a_users_loss_is_known_by_its_derivative_rule_but_not_by_its_numbers():
     y = Y["gaussian"]
     slipped = jaxreg.glm(X, y, 0.1, family=squared_loss(slip=2.0))

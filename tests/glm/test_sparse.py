@@ -15,6 +15,7 @@ DENSE = np.c_[X[:, 0] + 100, np.where(abs(X[:, 1:3]) > 0.6, X[:, 1:3], 0), 0 * X
 LAMS = [0.2, 0.05, 0.01]
 
 
+@pytest.mark.slow
 def test_every_format_gives_the_dense_answer():
     options = {"family": "binomial", "standardize": True, "weights": WEIGHTS}
     expected = jaxreg.glm_path(DENSE, Y["binomial"], LAMS, **options)

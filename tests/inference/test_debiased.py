@@ -85,6 +85,7 @@ def test_all_slopes_of_a_wide_table(options):
     assert_follows_the_formulas(X, Y, range(50), **options)
 
 
+@pytest.mark.slow
 def test_a_tall_table_and_some_slopes_of_a_wide_one():
     assert_follows_the_formulas(X, Y, [10, 11])
     assert_follows_the_formulas(BASE_X, BASE_Y, range(5))

@@ -23,6 +23,7 @@ def test_the_default_grid_reaches_the_best_penalty(l1_ratio, x_unit, y_unit, flo
     assert_allclose(np.asarray(cv.fit.coef) * x_unit / y_unit, BETA, atol=0.25)
 
 
+@pytest.mark.slow
 def test_one_large_column_does_not_hide_the_others():
     units = np.array([1e5, 1, 1, 1, 1])
     assert_allclose(jaxreg.lasso_cv(None, BASE_X * units, BASE_Y).fit.coef * units, BETA, atol=0.25)

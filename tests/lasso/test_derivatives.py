@@ -16,6 +16,7 @@ def parameters(fit):
     return jnp.concatenate([fit.coef.ravel(), fit.intercept.ravel(), fit.lam.ravel()])
 
 
+@pytest.mark.slow
 def test_a_vmapped_wide_lasso_in_everything():
     def fit(X, y, w, v, lams):
         sweep = jax.vmap(lambda lam: jaxreg.lasso(X, y, lam, weights=w, penalty_weights=v))
@@ -26,6 +27,7 @@ def test_a_vmapped_wide_lasso_in_everything():
     )
 
 
+@pytest.mark.slow
 def test_an_elastic_net_with_more_non_zeros_than_rows():
     assert_derivative_matches_differences(
         lambda X, y, lam, a: parameters(jaxreg.elastic_net(X, y, lam, a, standardize=True)),
@@ -33,6 +35,7 @@ def test_an_elastic_net_with_more_non_zeros_than_rows():
     )
 
 
+@pytest.mark.slow
 def test_the_adaptive_lasso_through_its_pilot():
     assert_derivative_matches_differences(
         lambda X, y, lam, gamma: parameters(jaxreg.adaptive_lasso(X, y, lam, gamma=gamma)),
@@ -41,7 +44,8 @@ def test_the_adaptive_lasso_through_its_pilot():
 
 
 @pytest.mark.parametrize(
-    ("estimator", "setting"), [(jaxreg.lasso, 0.1), (jaxreg.lasso_constrained, 4.0)]
+    ("estimator", "setting"),
+    [(jaxreg.lasso, 0.1), pytest.param(jaxreg.lasso_constrained, 4.0, marks=pytest.mark.slow)],
 )
 def test_first_and_second_derivatives(estimator, setting):
     def value_and_gradients(X, w, setting):

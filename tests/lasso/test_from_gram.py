@@ -71,11 +71,13 @@ def test_degenerate_problems_are_solved(kind):
     solve_and_check(kind, 1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS[:8])
 def test_float32_solves_them_too(kind, float32):
     solve_and_check(kind, 2e-4)
 
 
+@pytest.mark.slow
 def test_the_accelerator_route_agrees(accelerator_route):
     solve_and_check("singular", 1e-7)
 

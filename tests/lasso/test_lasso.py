@@ -56,7 +56,9 @@ def wide_design(kind, rng):
 
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.99, 0.5])
 @pytest.mark.parametrize(
-    "kind", ["gaussian", "twins", "near twins", "binary", "smooth", "repeated rows"]
+    "kind",
+    ["gaussian", "twins", "binary", "repeated rows"]
+    + [pytest.param(kind, marks=pytest.mark.slow) for kind in ("near twins", "smooth")],
 )
 def test_wide_paths_are_optimal(kind, l1_ratio):
     rng = np.random.default_rng(0)
@@ -67,6 +69,7 @@ def test_wide_paths_are_optimal(kind, l1_ratio):
         assert elastic_net_violation(X, y, path, l1_ratio) < 1e-7
 
 
+@pytest.mark.slow
 def test_the_solver_does_not_cycle_among_near_twins():
     for table in HARD_CASES["near_twins"]:
         X, y = table[:, :-1], table[:, -1]
@@ -75,6 +78,7 @@ def test_the_solver_does_not_cycle_among_near_twins():
         assert elastic_net_violation(X, y, path) < 1e-7
 
 
+@pytest.mark.slow
 def test_a_long_path_with_large_blocks_is_optimal():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((310, 600))
@@ -105,6 +109,7 @@ def test_a_large_gram_matrix_is_formed_in_pieces():
     assert elastic_net_violation(X, y, path, weights=weights) < 1e-10
 
 
+@pytest.mark.slow
 def test_vmapped_wide_elastic_nets_pass_through_every_size_of_block():
     rng, n = np.random.default_rng(0), gram._LEAST_BUCKETED + 2
     Xs, y, lams = rng.standard_normal((2, n, 600)), rng.standard_normal(n), np.geomspace(1, 0.01)
@@ -119,6 +124,7 @@ def test_a_wide_elastic_net_can_keep_more_variables_than_rows():
     assert elastic_net_violation(WIDE_X, WIDE_Y, fit, 0.1) < 1e-10
 
 
+@pytest.mark.slow
 def test_wide_data_form_no_square_array():
     def forms_square(n, l1_ratio):
         gradient = jax.grad(lambda X: jaxreg.elastic_net(X, np.zeros(n), 0.1, l1_ratio).coef.sum())

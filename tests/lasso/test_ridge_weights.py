@@ -54,6 +54,7 @@ def test_a_wide_path_with_free_columns_is_certified_and_starts_where_a_variable_
     assert np.asarray(path.df).max() > len(X)
 
 
+@pytest.mark.slow
 def test_derivatives_in_the_weights_of_a_wide_ridge_fit_with_free_columns():
     def coef(log_weights, y):
         u = FREE_THREE * jax.numpy.exp(log_weights)

@@ -21,7 +21,7 @@ CALLS = {
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[pytest.mark.slow] * (name in ("net", "path"))) for name in CALLS],
+    [pytest.param(name, marks=[pytest.mark.slow] * (name != "lasso")) for name in CALLS],
 )
 def test_fits_and_predictions_equal_the_dense_ones(name):
     X = sparse.csr_array(DENSE)

@@ -328,6 +328,7 @@ def test_gradient_at_zero_weights_and_its_own_derivative():
     assert all(np.isnan(leaf).all() for leaf in found(-FIRST_30, X)[0])
 
 
+@pytest.mark.slow
 def test_minimum_norm_fit_of_wide_data_is_differentiable():
     def fit(X, y):
         fit = ols(X, y)

@@ -187,6 +187,7 @@ def test_float32_says_when_a_column_is_lost_in_its_offset(float32):
         ridge(np.float32(X + 1e7 * np.eye(5)[0]), np.float32(Y), 1.0)
 
 
+@pytest.mark.slow
 @both_shapes
 def test_derivatives_of_two_orders_at_ties_and_zero_weights(X, y):
     """Against plain autodiff of the normal equations; a difference cannot straddle weight zero."""

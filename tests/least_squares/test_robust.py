@@ -133,6 +133,7 @@ def test_clusters_may_be_any_labels_and_new_ones_compile_nothing():
         clustered(GROUPS[:47], X[:47], Y[:47])
 
 
+@pytest.mark.slow
 def test_traced_clusters_and_lags_equal_plain_ones_and_bad_ones_spoil_their_lane():
     @jax.jit
     @jax.vmap
@@ -267,6 +268,7 @@ def test_a_row_of_leverage_one_spoils_only_the_errors_that_depend_on_it(dtype):
     assert np.isnan(fit.f_test().p_value)
 
 
+@pytest.mark.slow
 @IN_BOTH_TYPES
 @pytest.mark.parametrize("options", [{"cov_type": "HC1"}, {"cov_type": "HAC", "lags": 2}])
 def test_a_test_with_a_singular_robust_covariance_is_nan(options, dtype):

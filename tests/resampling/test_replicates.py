@@ -192,6 +192,7 @@ def test_nan_is_announced_whatever_the_function_returns():
     jax.jit(lambda key: bootstrap(key, spoiled, ROWS + 9, 3))(KEY)
 
 
+@pytest.mark.slow
 def test_the_fits_in_a_result_take_the_names_of_the_frame_that_they_fit():
     def fits(data, *_):
         X = data["X"]

@@ -129,6 +129,7 @@ def test_components_are_matched_before_they_are_counted():
     assert found.fit.names == tuple(NAMES)
 
 
+@pytest.mark.slow
 def test_a_lasso_path_is_counted_as_scikit_learn_would_at_each_penalty():
     lams = [1.0, 0.1]
     data = pd.DataFrame(X, columns=NAMES), pd.Series(Y)

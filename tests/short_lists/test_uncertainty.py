@@ -98,6 +98,7 @@ def test_a_level_that_no_p_value_can_reach_is_refused():
         test.n_components(0.005)
 
 
+@pytest.mark.slow
 def test_heavy_tailed_noise_of_unequal_variances_is_seldom_taken_for_a_component():
     rng, counts = np.random.default_rng(0), []
     for seed in range(60):
@@ -106,6 +107,7 @@ def test_heavy_tailed_noise_of_unequal_variances_is_seldom_taken_for_a_component
     assert stats.binomtest(np.count_nonzero(counts), 60, 0.05, "greater").pvalue > 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "draw",
     [lambda rng, shape: rng.random(shape) < 0.1, lambda rng, shape: rng.lognormal(size=shape)],

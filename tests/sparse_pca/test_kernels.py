@@ -88,6 +88,7 @@ def test_float32_says_when_it_cannot_resolve_a_kernel(float32):
         kernels.inverse(boot)
 
 
+@pytest.mark.slow
 def test_a_vmap_over_rho_is_a_loop_compiled_once(wide_boot):
     def fit(rho):
         return jaxreg.gas_pca(WIDE, 2, kernel=kernels.glasso(wide_boot, rho), criterion="aic").B

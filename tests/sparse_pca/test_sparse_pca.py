@@ -138,6 +138,7 @@ def test_the_factor_search_allows_for_variables_that_leave():
     assert_b_is_the_best_knot(fit, kernels, np.log(60 * 401) / 60, True, [np.inf] * 3)
 
 
+@pytest.mark.slow
 def test_a_factored_kernel_and_its_dense_form_agree():
     kernel = jaxreg.kernels.factor(WIDE, 2)
     selected = jaxreg.gas_pca(WIDE, 2, kernel=kernel.dense(), criterion="ebic")
@@ -148,6 +149,7 @@ def test_a_factored_kernel_and_its_dense_form_agree():
     assert_allclose(factored.loadings, jaxreg.pca(WIDE, 2).loadings, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_a_ridge_lets_more_loadings_than_rows_be_kept():
     fit = jaxreg.spca(WIDE, 2, ridge=0.5, criterion=0.0, max_nonzero=[45, 3])
     assert_array_equal(fit.n_nonzero, [45, 3])
@@ -166,6 +168,7 @@ def test_spca_at_a_given_penalty_is_stationary(lam, ridge):
     assert_allclose(fit.variance, np.diag(np.linalg.qr(scores)[1]) ** 2 / 40)
 
 
+@pytest.mark.slow
 def test_spca_with_kept_inverses_is_stationary():
     X = WIDE[:, :20]
     assert X.shape[1] <= min(len(X), MOST_INVERTED)
