@@ -181,6 +181,7 @@ def test_bad_arguments_are_named():
             call()
 
 
+@pytest.mark.slow
 def test_importing_jaxreg_gives_the_objectives_without_loading_optax():
     program = "import sys, jaxreg; jaxreg.objectives.lasso; assert 'optax' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)

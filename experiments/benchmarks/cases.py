@@ -79,6 +79,10 @@ class Case:
         """The size of the batch."""
         return max(map(len, self.batched.values()), default=1)
 
+    def accepts(self, violation: float | None) -> bool:
+        """Whether an answer with this violation is accurate enough for its time to count."""
+        return bool((violation or 0) <= self.accuracy)
+
     def worst_violation(self, answers: Any, n_problems: int) -> float | None:
         """The largest violation among the first problems, whose flat answers lie end to end."""
         if self.violation is None:

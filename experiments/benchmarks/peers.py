@@ -78,7 +78,7 @@ def _measure(case: Case, peer: Peer, stage: str, interpreter: str, folder: Path)
         def attempt(tolerance: str) -> Record:
             seconds = float(ask(tolerance, peer.limit))
             violation = case.worst_violation(np.fromfile(folder / "answer"), count)
-            counts = (violation or 0) <= case.accuracy
+            counts = case.accepts(violation)
             return replace(
                 blank, tolerance=tolerance, seconds=seconds, violation=violation, counts=counts
             )

@@ -51,7 +51,7 @@ def measure(case: Case, run: Run, clock: Callable[[], float]) -> Record:
         record,
         seconds=seconds,
         violation=violation,
-        counts=set(statuses) <= _STILL_ANSWERS and bool((violation or 0) <= case.accuracy),
+        counts=set(statuses) <= _STILL_ANSWERS and case.accepts(violation),
         first_seconds=record.first_seconds or elapsed,
         peak_mb=peak * (1 if sys.platform == "darwin" else 1024) / 1e6,
         note=", ".join(f"{count} {status.name}" for status, count in statuses.items()),

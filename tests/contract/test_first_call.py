@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxreg
 from jaxreg import plot
 from jaxreg._core import compiling
-from tests.contract.estimators import ALL, ONE_OF_EACH_KIND, each
+from tests.contract.estimators import ALL, each
 from tests.problems import BASE_X, BASE_Y, compilations, no_compilation
 
 LEVEL = "xla_backend_optimization_level"
@@ -60,7 +60,7 @@ def test_a_first_call_compiles_its_own_program_and_at_most_its_fallback(estimato
     assert len(set(names)) <= 1 and len(names) <= 2, names
 
 
-@each(ALL, quick=[*ONE_OF_EACH_KIND, "lasso_path", "glm_cv", "glasso_select"])
+@each(ALL, quick=["ols", "lasso", "glasso"])
 def test_reading_a_result_compiles_nothing(estimator):
     result = estimator(BASE_X, BASE_Y)
     fit = getattr(result, "fit", result)
@@ -97,6 +97,7 @@ def test_folds_are_shuffled_as_jax_would_but_on_the_host(n):
         assert_array_equal(jaxreg.make_folds(key, n, 2), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cov_type", ["classical", "HC3"])
 def test_tests_on_the_host_equal_those_under_jit(cov_type):
     def tests(fit):

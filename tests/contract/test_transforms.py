@@ -56,7 +56,7 @@ def test_lanes_equal_plain_calls_and_a_bad_lane_spoils_no_other(estimator):
         assert_allclose(np.asarray(batch)[1, 1], single, atol=1e-6)
 
 
-@each(ALL)
+@each(ALL, quick=ONE_OF_EACH_KIND)
 def test_new_values_compile_nothing(estimator):
     estimator(BASE_X, BASE_Y)
     with no_compilation():

@@ -59,6 +59,7 @@ def batched_lapack_calls(function, *args):
     return [shape for shape in calls if shape.count("x") > 1]
 
 
+@pytest.mark.slow
 def test_values_and_two_derivatives_equal_jaxs_own():
     actual = jax.jit(jax.vmap(with_two_derivatives(OURS)))(TALL[1])
     reference = jax.jit(with_two_derivatives(THEIRS))

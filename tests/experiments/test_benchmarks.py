@@ -1,4 +1,6 @@
+import json
 import shutil
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -127,3 +129,10 @@ def test_a_run_replaces_its_own_records_and_keeps_the_others(tmp_path, capsys):
     assert records.read(out) == known
     with pytest.raises(SystemExit, match="no workload or group is called W9"):
         command.main([*flags, "W9"])
+
+
+def test_a_peer_that_is_judged_by_a_numpy_number_can_be_stored():
+    case = graphs.graphs(datasets.correlations(1, 10, 4), 0.1)
+    lenient = replace(case, peers=[Peer("scikit-learn glasso")], accuracy=np.float64(1))
+    (record,) = measure_peers(lenient, [sys.executable])
+    assert json.loads(record.line())["counts"] is True

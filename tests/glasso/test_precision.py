@@ -81,6 +81,7 @@ def test_nearly_singular_unpenalised_blocks():
     assert_optimal(jaxreg.glasso(cov, lam), cov, lam)
 
 
+@pytest.mark.slow
 @both
 def test_units_and_order_of_the_variables(solve):
     rng = np.random.default_rng(0)

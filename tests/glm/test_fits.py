@@ -105,6 +105,7 @@ def test_penalties_may_come_in_any_order_and_include_zero():
     assert_array_equal(path.df, (path.coef != 0).sum(axis=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gap", [1e-2, 1e-4])
 def test_collinear_columns_get_accurate_coefficients(gap):
     twins = np.c_[X[:, 0], X[:, 0] + gap * X[:, 1], X[:, 2:]]

@@ -13,6 +13,7 @@ from tests.problems import BASE_X, BASE_Y, BETA
 FOLDS = np.random.default_rng(0).permutation(np.repeat(range(5), [6, 8, 10, 12, 14]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("l1_ratio", "x_unit", "y_unit"),
     [(0.0, 1, 1), (0.5, 1, 1e3), (0.5, 1, 1e9), (0.5, 1e-4, 1), (0.9, 1, 1e20), (0.9, 1, 1e-25)],

@@ -18,6 +18,7 @@ def standardised(rows):
     return (rows - rows.mean(0)) / rows.std(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "estimator", [pytest.param(jaxreg.spca, marks=pytest.mark.slow), jaxreg.sas_pca, jaxreg.gas_pca]
 )

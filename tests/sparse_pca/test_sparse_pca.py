@@ -118,6 +118,7 @@ def test_a_round_moves_the_targets_to_the_polar_factor():
     assert (first.info.n_iter, second.info.n_iter) == (1, 2)
 
 
+@pytest.mark.slow
 def test_the_factor_search_finds_the_best_knot():
     rng = np.random.default_rng(1)
     for trial in range(30):
@@ -260,6 +261,7 @@ def test_a_square_array_inside_a_fit_would_be_noticed():
     assert forms_a_square_array(with_a_dense_kernel)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", [jaxreg.spca, jaxreg.sas_pca, jaxreg.gas_pca])
 @pytest.mark.parametrize("lam", [None, 0.1])
 def test_wide_data_form_no_square_array(estimator, lam):
@@ -293,6 +295,7 @@ def test_spca_derivatives_under_vmap_and_with_an_empty_component():
     assert_derivative_matches_differences(summary, WIDE[:15, :24], lams, 0.01, step=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fit",
     [

@@ -195,6 +195,7 @@ def test_a_short_step_is_not_taken_for_the_end():
     assert all(error is None or error <= 1 for error in errors)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "doubt"), [(1, "collinear"), (4, "saddle"), (5, "eigenvalues")])
 def test_the_warning_names_the_one_doubt_that_holds(case, doubt):
     X, lam = hard_cases("short_steps")[case]
