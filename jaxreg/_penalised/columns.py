@@ -71,58 +71,81 @@ def _dense(model: Model, share: Array) -> Columns:
     return Columns(middle, spread, design)
 
 
+class _Entries(NamedTuple):
+    """Sums and extremes, by column, of any array that is laid out like a sparse X's values.
+
+    Attributes:
+        is_stored: Which places hold an entry, and not padding.
+        weights: The share of each entry's row, and 0 for padding.
+    """
+
+    X: SparseMatrix
+    is_stored: Array
+    weights: Array
+
+    def of_column(self, by_column: Array) -> Array:
+        """For each entry, the value that belongs to its column."""
+        return by_column[self.X.columns][:, None]
+
+    def how_many(self, mask: Array) -> Array:
+        by_segment = mask.sum(axis=1, dtype=jnp.int32)
+        return jnp.zeros(self.X.shape[1], jnp.int32).at[self.X.columns].add(by_segment)
+
+    def mean(self, terms: Array) -> Array:
+        return totals_by_label((self.weights * terms).sum(axis=1), self.X.columns, self.X.shape[1])
+
+    def extent(self, values: Array, counts: Array, zeros_count: Array) -> tuple[Array, Array]:
+        """The least and the largest of the entries that count, and of the zeros if they do."""
+        start, columns = jnp.where(zeros_count, 0, jnp.inf).astype(values.dtype), self.X.columns
+        low = start.at[columns].min(values.min(1, initial=jnp.inf, where=counts))
+        return low, (-start).at[columns].max(values.max(1, initial=-jnp.inf, where=counts))
+
+
 def _sparse(model: Model, share: Array) -> Columns:
     # A jitted function closes over X, and XLA would work through its entries while compiling.
     X: SparseMatrix = lax.optimization_barrier(model.X)
-    n, p = X.shape
-    is_entry = jnp.arange(X.values.shape[1], dtype=jnp.int32)[None] < X.n_entries[:, None]
-    weights = jnp.where(is_entry, share[X.rows], 0)
-
-    def by_entry(by_column: Array) -> Array:
-        return by_column[X.columns][:, None]
-
-    def column_count(mask: Array) -> Array:
-        return jnp.zeros(p, jnp.int32).at[X.columns].add(mask.sum(axis=1, dtype=jnp.int32))
-
-    def column_mean(terms: Array) -> Array:
-        return totals_by_label((weights * terms).sum(axis=1), X.columns, p)
-
-    def extent(values: Array, counts: Array, zeros_count: Array) -> tuple[Array, Array]:
-        """The least and the largest of the entries that count, and of the zeros if they do."""
-        start = jnp.where(zeros_count, 0, jnp.inf).astype(values.dtype)
-        low = start.at[X.columns].min(values.min(1, initial=jnp.inf, where=counts))
-        return low, (-start).at[X.columns].max(values.max(1, initial=-jnp.inf, where=counts))
-
-    has_zeros = column_count(weights > 0) < (share > 0).sum(dtype=jnp.int32)
-    given = finite_or_zero(X.values)
-    low, high = extent(given, weights > 0, has_zeros)
+    is_stored = jnp.arange(X.values.shape[1], dtype=jnp.int32)[None] < X.n_entries[:, None]
+    entries = _Entries(X, is_stored, jnp.where(is_stored, share[X.rows], 0))
+    is_kept, given = entries.weights > 0, finite_or_zero(X.values)
+    has_zeros = entries.how_many(is_kept) < (share > 0).sum(dtype=jnp.int32)
+    low, high = entries.extent(given, is_kept, has_zeros)
     # In units near its largest entry, a column's squares cannot overflow.
     unit = nearest_power_of_two(jnp.maximum(-low, high))
     # A deleted row's entries matter only to the derivative in its weight, unless they are codes.
-    values = jnp.where(abs(given) / FILL_VALUE_RATIO <= by_entry(unit), given, 0) / by_entry(unit)
+    is_code = abs(given) / FILL_VALUE_RATIO > entries.of_column(unit)
+    values = jnp.where(is_code, 0, given) / entries.of_column(unit)
 
-    mean = column_mean(values) if model.intercept else jnp.zeros_like(unit)
-    share_of_zeros = 1 - column_mean(jnp.ones_like(values))
+    mean = entries.mean(values) if model.intercept else jnp.zeros_like(unit)
+    share_of_zeros = 1 - entries.mean(jnp.ones_like(values))
     share_of_zeros -= lax.stop_gradient(
         jnp.where(has_zeros, jnp.minimum(share_of_zeros, 0), share_of_zeros)
     )
-    deviations = values - by_entry(mean)
-    spread = safe_sqrt(column_mean(deviations**2) + share_of_zeros * mean**2)
+    deviations = values - entries.of_column(mean)
+    spread = safe_sqrt(entries.mean(deviations**2) + share_of_zeros * mean**2)
     middle = lax.stop_gradient(mean)
     if model.intercept:
         spread = jnp.where(low == high, 0, spread)
     if model.intercept and not model.family.is_quadratic:
-        in_bulk = (weights > 0) & (abs(deviations) <= by_entry(spread))
-        middle = _centre_of_bulk(mean, *extent(values, in_bulk, has_zeros & (abs(mean) <= spread)))
+        in_bulk = is_kept & (abs(deviations) <= entries.of_column(spread))
+        zeros_in_bulk = has_zeros & (abs(mean) <= spread)
+        middle = _centre_of_bulk(mean, *entries.extent(values, in_bulk, zeros_in_bulk))
+    return Columns(middle * unit, spread * unit, _sparse_design(entries, values, middle, unit))
 
-    # A column that is stored whole is centred now, and the others inside each product.
-    is_whole = column_count(is_entry) == n
-    values = jnp.where(is_entry, values - by_entry(jnp.where(is_whole, middle, 0)), 0)
-    stored = replace(X, values=values, columns=X.columns + 1, shape=(n, p + 1))
+
+def _sparse_design(
+    entries: _Entries, values: Array, middle: Array, unit: Array
+) -> Callable[[Array], Design]:
+    """A column that is stored whole is centred now, and the others inside each product."""
+    X, (n, p) = entries.X, entries.X.shape
+    is_whole = entries.how_many(entries.is_stored) == n
+    centred = values - entries.of_column(jnp.where(is_whole, middle, 0))
+    stored = replace(
+        X, values=jnp.where(entries.is_stored, centred, 0), columns=X.columns + 1, shape=(n, p + 1)
+    )
     pending = jnp.pad(jnp.where(is_whole, 0, middle), (1, 0), constant_values=-1)
 
     def design(factor: Array) -> Design:
         factor *= jnp.pad(unit, (1, 0), constant_values=1)
         return Sparse(stored=stored, centre=pending[:, None, None], factor=factor[:, None, None])
 
-    return Columns(middle * unit, spread * unit, design)
+    return design

@@ -81,78 +81,99 @@ class _BranchAndBound(NamedTuple):
     n_probes: Array
 
 
+class _Criterion(NamedTuple):
+    """What each non-zero costs, and how many are allowed."""
+
+    charge: Array
+    max_nonzero: Array
+
+    def score(self, loss: Array, df: Array) -> Array:
+        value = loss + self.charge * df
+        is_allowed = df <= self.max_nonzero.astype(df.dtype)
+        return jnp.where(is_allowed & ~jnp.isnan(value), value, jnp.inf)
+
+
 def best_knot(
     problem: FactorProblem, charge: Array, max_nonzero: Array, max_probes: Array
 ) -> PathPoint:
     """The knot with at most `max_nonzero` non-zeros that minimises loss + charge·df."""
+    criterion, limit = _Criterion(charge, max_nonzero), jnp.minimum(max_probes, MAX_PROBES)
+    end = lax.while_loop(
+        lambda search: _could_improve(search) & (search.n_probes < limit),
+        lambda search: _probe(problem, criterion, search),
+        _before_any_probe(problem, criterion),
+    )
+    knot = end.best
+    complete = (~_could_improve(end) | (end.n_probes == MAX_PROBES)) & jnp.isfinite(knot.score)
+    return PathPoint(knot.lam, knot.loss, end.coef, end.gradient, complete)
+
+
+def _could_improve(search: _BranchAndBound) -> Array:
+    return search.gaps.bound[search.next_gap] < search.best.score
+
+
+def _before_any_probe(problem: FactorProblem, criterion: _Criterion) -> _BranchAndBound:
+    """One gap holds the whole path, and the best knot is λ = 0, where β = α and u = 0."""
     alpha = problem.alpha
-
-    def score(loss: Array, df: Array) -> Array:
-        value = loss + charge * df
-        return jnp.where((df <= max_nonzero.astype(df.dtype)) & ~jnp.isnan(value), value, jnp.inf)
-
-    def bounded(gap: _Gap, n_lasting: Array) -> _Gap:
-        is_open = gap.high > gap.low * (1 + _CLOSED_GAP * noise_level(alpha))
-        bound = jnp.where(is_open, score(gap.loss_at_low, n_lasting - _RETURNERS), jnp.inf)
-        return gap._replace(bound=bound)
-
-    def probe(search: _BranchAndBound) -> _BranchAndBound:
-        gap = _gap_at(search.gaps, search.next_gap)
-        lam, guess = _middle(gap)
-        piece = piece_at(problem, lam, guess)
-        lams = piece.knots(problem, lam)
-        ends = piece.at(problem, lams)
-        df = _count_with_signs(ends.coef, piece.sign)
-        # The piece on which β = 0 has no upper knot.
-        scores = jnp.where(jnp.isinf(lams), jnp.inf, score(ends.loss, df))
-        top, bottom = (_Knot(lams[i], ends.loss[i], df[i], scores[i]) for i in range(2))
-
-        end = _where(_beats(bottom, top), bottom, top)
-        wins, is_top = _beats(end, search.best), end.lam == top.lam
-
-        def kept(at_ends: Array, old: Array) -> Array:
-            return jnp.where(wins, jnp.where(is_top, at_ends[0], at_ends[1]), old)
-
-        shared_below, shared_above = _count_with_signs(_coef_at_ends(problem, gap), piece.sign)
-        below = gap._replace(high=bottom.lam, z_at_high=ends.z[1])
-        above = gap._replace(low=top.lam, loss_at_low=top.loss, z_at_low=ends.z[0])
-        # The part below takes the gap's own place, and the part above takes a fresh one.
-        n_probes = search.n_probes + 1
-        below = bounded(below, jnp.minimum(shared_below, bottom.df))
-        gaps = _with_gap(search.gaps, search.next_gap, below)
-        gaps = _with_gap(gaps, n_probes, bounded(above, shared_above))
-        return _BranchAndBound(
-            gaps=gaps,
-            next_gap=lax.argmin(gaps.bound, 0, jnp.int32),
-            best=_where(wins, end, search.best),
-            coef=kept(ends.coef, search.coef),
-            gradient=kept(ends.gradient, search.gradient),
-            n_probes=n_probes,
-        )
-
-    def could_improve(search: _BranchAndBound) -> Array:
-        return search.gaps.bound[search.next_gap] < search.best.score
-
-    # At λ = 0 the answer is α itself, and u = 0.
     zero, z = jnp.zeros((), alpha.dtype), jnp.zeros_like(problem.factors[:, 0])
     # As Ω ≤ D⁻¹, β = 0 for every λ above αᵀD⁻¹α. The first probe is at twice that.
     ceiling = 2 * _STEP_DOWN * (alpha * alpha / problem.diagonal).sum()
     df = (alpha != 0).sum(dtype=alpha.dtype)
     whole = _Gap(zero - jnp.inf, low=zero, high=ceiling, loss_at_low=zero, z_at_low=z, z_at_high=z)
     no_gaps = jax.tree.map(lambda x: jnp.full((MAX_PROBES + 1, *x.shape), jnp.inf, x.dtype), whole)
-    start = _BranchAndBound(
+    return _BranchAndBound(
         gaps=_with_gap(no_gaps, 0, whole),
         next_gap=jnp.int32(0),
-        best=_Knot(lam=zero, loss=zero, df=df, score=score(zero, df)),
+        best=_Knot(lam=zero, loss=zero, df=df, score=criterion.score(zero, df)),
         coef=alpha,
         gradient=jnp.zeros_like(alpha),
         n_probes=jnp.int32(0),
     )
-    limit = jnp.minimum(max_probes, MAX_PROBES)
-    end = lax.while_loop(lambda now: could_improve(now) & (now.n_probes < limit), probe, start)
-    knot = end.best
-    complete = (~could_improve(end) | (end.n_probes == MAX_PROBES)) & jnp.isfinite(knot.score)
-    return PathPoint(knot.lam, knot.loss, end.coef, end.gradient, complete)
+
+
+def _probe(
+    problem: FactorProblem, criterion: _Criterion, search: _BranchAndBound
+) -> _BranchAndBound:
+    """Score the two knots around the middle of the most promising gap, and split it there."""
+    gap = _gap_at(search.gaps, search.next_gap)
+    lam, guess = _middle(gap)
+    piece = piece_at(problem, lam, guess)
+    lams = piece.knots(problem, lam)
+    ends = piece.at(problem, lams)
+    df = _count_with_signs(ends.coef, piece.sign)
+    # The piece on which β = 0 has no upper knot.
+    scores = jnp.where(jnp.isinf(lams), jnp.inf, criterion.score(ends.loss, df))
+    top, bottom = (_Knot(lams[i], ends.loss[i], df[i], scores[i]) for i in range(2))
+
+    end = _where(_beats(bottom, top), bottom, top)
+    wins, is_top = _beats(end, search.best), end.lam == top.lam
+
+    def kept(at_ends: Array, old: Array) -> Array:
+        return jnp.where(wins, jnp.where(is_top, at_ends[0], at_ends[1]), old)
+
+    shared_below, shared_above = _count_with_signs(_coef_at_ends(problem, gap), piece.sign)
+    below = gap._replace(high=bottom.lam, z_at_high=ends.z[1])
+    above = gap._replace(low=top.lam, loss_at_low=top.loss, z_at_low=ends.z[0])
+    # The part below takes the gap's own place, and the part above takes a fresh one.
+    n_probes = search.n_probes + 1
+    below = _bounded(problem, criterion, below, jnp.minimum(shared_below, bottom.df))
+    gaps = _with_gap(search.gaps, search.next_gap, below)
+    gaps = _with_gap(gaps, n_probes, _bounded(problem, criterion, above, shared_above))
+    return _BranchAndBound(
+        gaps=gaps,
+        next_gap=lax.argmin(gaps.bound, 0, jnp.int32),
+        best=_where(wins, end, search.best),
+        coef=kept(ends.coef, search.coef),
+        gradient=kept(ends.gradient, search.gradient),
+        n_probes=n_probes,
+    )
+
+
+def _bounded(problem: FactorProblem, criterion: _Criterion, gap: _Gap, n_lasting: Array) -> _Gap:
+    """The gap with its bound, given how many variables have one sign at both its ends."""
+    is_open = gap.high > gap.low * (1 + _CLOSED_GAP * noise_level(problem.alpha))
+    least_score = criterion.score(gap.loss_at_low, n_lasting - _RETURNERS)
+    return gap._replace(bound=jnp.where(is_open, least_score, jnp.inf))
 
 
 def _middle(gap: _Gap) -> tuple[Array, Array]:
