@@ -31,6 +31,11 @@ _QUICK = _OPTIMISED | {
     "xla_backend_optimization_level": 0,
     "xla_cpu_parallel_codegen_split_count": 1,
 }
+# In a batch of small fits LLVM spends long unrolling short loops. Its lowest level of optimisation
+# does not: it compiles such a batch about a third sooner, and runs under a tenth slower. A single
+# large fit gains less and can lose more, so only batches get it, up to this much work.
+_LIGHT_WORK = 2**29
+_LIGHT = _OPTIMISED | {"xla_backend_optimization_level": 1}
 # An option that XLA refuses is dropped. Knowing of one beforehand only spares a failed attempt.
 _refused_options = {"xla_cpu_use_fusion_emitters"} if jax.__version_info__ >= (0, 12) else set()
 
@@ -75,7 +80,11 @@ def iterative_core(
 
 
 def jit_for_work(
-    function: Callable[..., T], work: Callable[..., float], static: Sequence[str] = ()
+    function: Callable[..., T],
+    work: Callable[..., float],
+    static: Sequence[str] = (),
+    *,
+    is_batch: bool = False,
 ) -> Callable[..., T]:
     """`jax.jit`, with the options that suit a plain call's `work`, a function of its arguments."""
 
@@ -86,7 +95,7 @@ def jit_for_work(
     def call(*args: Any, **kwargs: Any) -> T:
         if not (is_plain((args, kwargs)) and _runs_on_cpu(args)):
             return jitted()(*args, **kwargs)
-        wanted = _QUICK if work(*args, **kwargs) <= _QUICK_WORK else _OPTIMISED
+        wanted = _options_for(work(*args, **kwargs), is_batch)
         options = {name: wanted[name] for name in wanted if name not in _refused_options}
         try:
             return jitted(**options)(*args, **kwargs)
@@ -98,6 +107,12 @@ def jit_for_work(
         return call(*args, **kwargs)
 
     return call
+
+
+def _options_for(work: float, is_batch: bool) -> dict[str, Any]:
+    if work <= _QUICK_WORK:
+        return _QUICK
+    return _LIGHT if is_batch and work <= _LIGHT_WORK else _OPTIMISED
 
 
 def _runs_on_cpu(args: Any) -> bool:

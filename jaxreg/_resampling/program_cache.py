@@ -47,11 +47,8 @@ def cached_program(
         if not slot:
             # Tracing once more leaves a program that holds none of this call's arrays. Kept alive,
             # they would waste memory, and JAX would reuse its copy of one that has since changed.
-            program, work = (
-                jax.make_jaxpr(evaluate)(*inputs, *examples),
-                _work(traced.jaxpr),
-            )
-            slot.append(jit_for_work(jaxpr_as_fun(program), lambda *_: work))
+            program, work = jax.make_jaxpr(evaluate)(*inputs, *examples), _work(traced.jaxpr)
+            slot.append(jit_for_work(jaxpr_as_fun(program), lambda *_: work, is_batch=True))
         run = slot[0]
     structure = jax.tree.structure(shapes)
     return lambda *args: jax.tree.unflatten(structure, run(*inputs, *args)), is_concrete(inputs)

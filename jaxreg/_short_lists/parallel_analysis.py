@@ -186,7 +186,9 @@ def _capped(X: Array, is_real: Array) -> Array:
 def _draw(key: Array, observed: _Observed) -> tuple[Array, Array]:
     """Whether one draw of signs reaches each step's statistic, and one permutation the first."""
     Z, k = observed.Z, len(observed.right)
-    is_flipped = _coin_tosses(key, *Z.shape)
+    # The two tests are counted apart, so they may share their random numbers.
+    words = _random_words(key, *Z.shape)
+    is_flipped = _coin_tosses(words)
 
     def flip_reaches(j: Array) -> Array:
         index = jnp.arange(k + 1, dtype=jnp.int32)[:, None]
@@ -198,7 +200,7 @@ def _draw(key: Array, observed: _Observed) -> tuple[Array, Array]:
         F = F - left.T @ (left @ F)
         return _reaches(F - (F @ right.T) @ right, observed.statistic[j])
 
-    permuted = _permute_columns(key, observed.X, observed.is_real.sum(dtype=jnp.int32))
+    permuted = _permute_columns(words, observed.X, observed.is_real.sum(dtype=jnp.int32))
     return (
         lax.map(flip_reaches, jnp.arange(k, dtype=jnp.int32)),
         _reaches(_capped(permuted, observed.is_real), observed.statistic[0]),
@@ -225,17 +227,17 @@ def _random_words(key: Array, n: int, width: int) -> Array:
     return jax.vmap(of_row)(jnp.arange(n, dtype=jnp.int32))
 
 
-def _coin_tosses(key: Array, n: int, p: int) -> Array:
-    """Fair booleans, one from each random bit."""
-    words = _random_words(key, n, -(-p // _BITS))
-    bits = words[:, :, None] >> jnp.arange(_BITS, dtype=jnp.uint32)[None, None]
+def _coin_tosses(words: Array) -> Array:
+    """A fair boolean for each word, from the bits of the first few in its row."""
+    n, p = words.shape
+    bits = words[:, : -(-p // _BITS), None] >> jnp.arange(_BITS, dtype=jnp.uint32)[None, None]
     return (bits & 1).reshape(n, -1)[:, :p] == 1
 
 
-def _permute_columns(key: Array, X: Array, n: Array) -> Array:
+def _permute_columns(words: Array, X: Array, n: Array) -> Array:
     """Fisher and Yates's shuffle of each column's first n entries. A sort takes far longer."""
     rows, columns = jnp.arange(len(X), dtype=jnp.uint32), jnp.arange(X.shape[1])
-    partners = (_random_words(key, *X.shape) % (rows[:, None] + 1)).astype(jnp.int32)
+    partners = (words % (rows[:, None] + 1)).astype(jnp.int32)
 
     def swap(i: Array, shuffled: Array) -> Array:
         places = partners[i], columns

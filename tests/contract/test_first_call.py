@@ -44,6 +44,12 @@ def test_the_options_follow_the_work_and_a_users_program_gets_none(options_used)
     assert set(options_used[2:]) == {None}
 
 
+@pytest.mark.parametrize(("work", "level"), [(10, 0), (2**24, 1), (2**30, None)])
+def test_a_batch_of_middling_work_is_optimised_lightly(options_used, work, level):
+    compiling.jit_for_work(lambda x: 2 * x, lambda _: work, is_batch=True)(np.ones(3))
+    assert (options_used[0] or {}).get(LEVEL) == level
+
+
 def test_an_option_that_is_refused_is_dropped(monkeypatch, options_used):
     monkeypatch.setattr(compiling, "_QUICK", compiling._QUICK | {"xla_no_such_option": True})
     monkeypatch.setattr(compiling, "_refused_options", set())

@@ -1,5 +1,7 @@
 """The routes for tall tables, against NumPy."""
 
+from fractions import Fraction
+
 import jax
 import numpy as np
 import pytest
@@ -65,16 +67,31 @@ def collinear():
     return X, X[:, 0] + X[:, 4] + rng.standard_normal(N)
 
 
+def exact_slopes(X, y, ridge):
+    """By elimination in fractions. NumPy's SVD can miss a small slope in its sixth digit."""
+    table = np.vectorize(Fraction, otypes=[object])(np.c_[X, y])
+    table -= table.sum(axis=0) / len(table)
+    equations = table[:, :-1].T @ table
+    for j in range(len(equations)):
+        equations[j, j] += Fraction(ridge)
+    for j in range(len(equations)):
+        pivot_row = equations[j] / equations[j, j]
+        equations -= np.outer(equations[:, j], pivot_row)
+        equations[j] = pivot_row
+    return equations[:, -1].astype(float)
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::jaxreg.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore:.*rank deficient")
 def test_least_squares_ridge_and_pca_of_collinear_columns(collinear):
     (X, y), centred = collinear, collinear[0] - collinear[0].mean(axis=0)
-    U, d, Vt = np.linalg.svd(centred, full_matrices=False)
-    U, d, Vt, projection = U[:, :5], d[:5], Vt[:5], (y - y.mean()) @ U[:, :5]
-    assert_allclose(jaxreg.ols(X, y).coef, projection / d @ Vt, rtol=1e-6)
+    U, d, _ = np.linalg.svd(centred, full_matrices=False)
+    U, d, projection = U[:, :5], d[:5], (y - y.mean()) @ U[:, :5]
+    # The fit of least norm is the limit of ridge's as the penalty vanishes.
+    assert_allclose(jaxreg.ols(X, y).coef, exact_slopes(X, y, 1e-40), rtol=1e-6)
     ridge, shrinkage = jaxreg.ridge(X, y, 1e-4), d**2 / (d**2 + 1e-4)
-    assert_allclose(ridge.coef, projection * shrinkage / d @ Vt, rtol=1e-6)
+    assert_allclose(ridge.coef, exact_slopes(X, y, 1e-4), rtol=1e-6)
     residual = y - y.mean() - U @ (shrinkage * projection)
     assert_allclose(ridge.loo, np.mean((residual / (1 - 1 / N - U**2 @ shrinkage)) ** 2))
     assert_allclose(jaxreg.pca(X, 5).variance, d**2 / N, rtol=1e-6)

@@ -11,7 +11,7 @@ from scipy import stats
 
 import jaxreg
 from jaxreg import Status
-from jaxreg._short_lists.parallel_analysis import _coin_tosses, _permute_columns
+from jaxreg._short_lists.parallel_analysis import _coin_tosses, _permute_columns, _random_words
 from tests.contract.test_accelerators import assert_fit_for_accelerators
 from tests.problems import assert_derivative_matches_differences, no_compilation
 from tests.short_lists.tables import KEY, NAMES, TRUTH, N, P, spiked
@@ -49,10 +49,14 @@ def first_fraction(table):
     return squares[0] / squares.sum()
 
 
+def words_for(table, n_draws):
+    draw = jax.vmap(lambda i: _random_words(jax.random.fold_in(KEY, i), *table.shape))
+    return jax.jit(draw)(np.arange(n_draws))
+
+
 def permuted(table, n_draws):
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(KEY, np.arange(n_draws))
     permute = jax.jit(jax.vmap(_permute_columns, (0, None, None)))
-    return np.asarray(permute(keys, table, np.int32(len(table))))
+    return np.asarray(permute(words_for(table, n_draws), table, np.int32(len(table))))
 
 
 def test_each_column_is_permuted_uniformly_and_apart_from_the_other():
@@ -67,8 +71,7 @@ def p_values_by_definition(table, k, n_flips):
     """With eigenvalues, on the library's own coin tosses and permutations."""
     Z = np.asarray(jaxreg.cap_rows(table, cap=1.0))
     U, s, Vt = np.linalg.svd(Z := Z - Z.mean(axis=0), full_matrices=False)
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(KEY, np.arange(n_flips))
-    flips = np.asarray(jax.jit(jax.vmap(lambda key: _coin_tosses(key, *Z.shape)))(keys))
+    flips = np.asarray(jax.jit(jax.vmap(_coin_tosses))(words_for(Z, n_flips)))
     assert abs(flips.mean() - 0.5) < 0.01
     p_values = []
     for j in range(k):
