@@ -16,13 +16,13 @@ from jax import Array, lax
 from jaxreg._core.derivatives import with_derivatives_of
 from jaxreg._core.loops import overlapping_block
 from jaxreg._core.platforms import by_platform, precise
-from jaxreg._core.sums import MOST_DEVICES, VECTOR_BLOCK, row_product
+from jaxreg._core.sums import FEW_TERMS, MOST_DEVICES, VECTOR_BLOCK, is_long, row_product, two_sum
 
 T = TypeVar("T")
 
 # A band of about this many rows stays in the cache.
 _BAND_ROWS = 500
-# Over more bands than this a running sum would drift, so a longer table has taller ones.
+# A longer table has taller bands, and no more than this many.
 _MOST_BANDS = 64
 # A table with no more entries than this stays in the cache whole.
 _CACHED_ENTRIES = 2**19
@@ -61,14 +61,17 @@ def sum_over_bands(products: Callable[..., T], X: Array, weights: Array, *others
     bands = _cut(len(X))
 
     def in_turn(X: Array, weights: Array, *others: Any) -> T:
-        def add_band(i: Array, sums: T) -> T:
+        def add_band(i: Array, before: tuple[T, T]) -> tuple[T, T]:
             start, unseen = overlapping_block(i, bands.height, len(X) // bands.n_parts)
             is_new = jnp.expand_dims(jnp.tile(unseen, bands.n_parts), range(1, weights.ndim))
             counted = jnp.where(is_new, bands.take(weights, start), 0)
-            return jax.tree.map(jnp.add, sums, products(bands.take(X, start), counted, *others))
+            (sums, lost), new = before, products(bands.take(X, start), counted, *others)
+            if is_long(X):  # What rounding takes from the running sums is added back at the end.
+                lost = jax.tree.map(lambda old, a, b: old + two_sum(a, b)[1], lost, sums, new)
+            return jax.tree.map(jnp.add, sums, new), lost
 
         blanks = jax.tree.map(jnp.zeros_like, jax.eval_shape(products, X, weights, *others))
-        return lax.fori_loop(0, bands.n_bands, add_band, blanks)
+        return jax.tree.map(jnp.add, *lax.fori_loop(0, bands.n_bands, add_band, (blanks, blanks)))
 
     route = functools.partial(by_platform, cpu=in_turn, accelerator=products)
     return with_derivatives_of(precise(products), route)(X, weights, *others)
@@ -77,8 +80,11 @@ def sum_over_bands(products: Callable[..., T], X: Array, weights: Array, *others
 def column_means(share: Array, term: Callable[..., Array], X: Array, *by_column: Array) -> Array:
     """`share @ term(X, *by_column)`, for a `term` that acts on each row alone."""
 
+    # Among millions of rows, a rare value moves the mean by less than a full block rounds it.
+    block_size = FEW_TERMS if is_long(X) else None
+
     def means(X: Array, share: Array, *by_column: Array) -> Array:
-        return row_product(share, term(X, *by_column))
+        return row_product(share, term(X, *by_column), block_size)
 
     return sum_over_bands(means, X, share, *by_column)
 

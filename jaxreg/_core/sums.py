@@ -16,7 +16,7 @@ from jax import Array, lax
 from jaxreg._core.derivatives import again
 
 # A plain sum of this many terms is as accurate as its terms.
-_FEW_TERMS = 32
+FEW_TERMS = 32
 # Up to this many terms, the sum of the rounding errors does not itself drift.
 _MOST_COMPENSATED = 4096
 # The rows in a block. A product with a vector adds them one by one, whereas a product of two
@@ -40,7 +40,7 @@ def two_sum(a: Array, b: Array) -> _Pair:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def total(terms: Array, axis: int = 0) -> Array:
     """The sum of finite floats. It carries its rounding along, to add it back."""
-    if terms.shape[axis] <= _FEW_TERMS:
+    if terms.shape[axis] <= FEW_TERMS:
         return terms.sum(axis)
     if terms.shape[axis] > _FEW_BLOCKS * _MOST_COMPENSATED and terms.dtype == jnp.float32:
         return total(total(row_blocks(jnp.moveaxis(terms, axis, 0), _MOST_COMPENSATED), 1))
@@ -59,10 +59,10 @@ def _total_jvp(axis: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
     return again(lambda terms: total(terms, axis))(*primals), tangents[0].sum(axis)
 
 
-def row_product(left: Array, right: Array) -> Array:
+def row_product(left: Array, right: Array, block_size: int | None = None) -> Array:
     """`left.T @ right`, for vectors or matrices that have the same rows."""
     n_columns = min(math.prod(left.shape[1:]), math.prod(right.shape[1:]))
-    size = _MATRIX_BLOCK if n_columns > 1 else VECTOR_BLOCK
+    size = block_size or (_MATRIX_BLOCK if n_columns > 1 else VECTOR_BLOCK)
     if not is_long(left, size):
         return jnp.tensordot(left, right, (0, 0))
     within_blocks = (((1,), (1,)), ((0,), (0,)))

@@ -36,9 +36,14 @@ def test_moments(table):
     assert_allclose(found.corr, np.corrcoef(X.T), atol=2e-5)
 
 
-@pytest.mark.parametrize(
-    "form", [np.asarray, pytest.param(sparse.csr_array, marks=pytest.mark.slow)]
-)
+@slow
+def test_thirty_zeros_move_the_mean_of_five_million_ones():
+    row = np.arange(5_000_000)
+    found = jaxreg.moments(np.c_[row >= 30, row < 1_500_000])
+    assert_allclose(found.mean, [1 - 6e-6, 0.3], rtol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, pytest.param(sparse.csr_array, marks=slow)])
 def test_lasso(table, form):
     (X, y), scale = table, table[0].std(axis=0)
     expected = Lasso(1e-3, tol=1e-13, precompute=True).fit((X - X.mean(axis=0)) / scale, y).coef_
