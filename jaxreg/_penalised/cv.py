@@ -205,6 +205,8 @@ def _cost(task: _Task, *_: Any, plan: _Plan, **__: Any) -> float:
 
 @iterative_core(_cost)
 def _cross_validate(task: _Task, *, plan: _Plan, fallback: bool) -> Outcome:
+    # Under jit the folds may be a constant, which XLA would count row by row while compiling.
+    task = task._replace(folds=lax.optimization_barrier(task.folds))
     return _over_grids(_in_one_loop, task, plan=plan, fallback=fallback)
 
 
